@@ -1,0 +1,26 @@
+"""The command line: gathers the commands and turns bad input into a plain message."""
+
+import sys
+
+import typer
+
+from acquisition.errors import UserError
+from eigenbeat.commands import analysis, compress, doctor, live, recordings, report, view
+
+app = typer.Typer(
+    help="Watch, denoise and record cardiac optical mapping, live.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for group in (live, view, compress, recordings, report, analysis, doctor):
+    app.add_typer(group.app)
+
+
+def main() -> None:
+    """Run the command in `sys.argv`."""
+    try:
+        app(prog_name="eigenbeat")
+    except (UserError, OSError) as error:
+        print(f"eigenbeat: {error}", file=sys.stderr)
+        sys.exit(1)

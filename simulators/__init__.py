@@ -1,0 +1,1 @@
+"""Simulated tissue and cameras, with their ground truth."""

@@ -1,0 +1,1 @@
+"""The consumer: the incremental SVD, the measures taken from it, and the recording."""

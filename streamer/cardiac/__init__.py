@@ -1,0 +1,1 @@
+"""Beats, their measures and maps, and whether enough are recorded."""

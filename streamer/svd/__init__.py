@@ -1,0 +1,1 @@
+"""The two-level incremental SVD: arrays in, arrays out."""

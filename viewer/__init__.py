@@ -1,0 +1,1 @@
+"""Everything that imports Qt. It draws and computes nothing else."""
