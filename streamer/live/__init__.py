@@ -1,0 +1,1 @@
+"""The consumer, and what it and its viewers say to each other."""
