@@ -1,0 +1,204 @@
+"""Frames in, recording out: the one path that both a live run and `compress` take."""
+
+import json
+import math
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from acquisition.errors import UserError
+from acquisition.source import Frame, Gap, StreamInfo
+from streamer.recording.contents import Log, Marker
+from streamer.recording.raw import RawWriter, raw_path
+from streamer.recording.worker import Worker
+from streamer.recording.writer import Writer
+from streamer.svd.engine import Engine
+from streamer.svd.options import Options
+from streamer.svd.segment import Segment
+
+SPECTRUM_INTERVAL_S = 1.0
+
+
+def checkpoint_interval_s(pixels: int) -> float:
+    """Return the time between checkpoints. A crash loses this, a block of frames and one write."""
+    return float(np.interp(pixels, [2e6, 4e6], [1.0, 3.2]))
+
+
+class Recorder:
+    """Runs the engine and saves what it gives. With no `path` it is a preview that saves nothing.
+
+    One thread calls it. `on_segment(segment, times_s, closed)` is called in that thread for each
+    checkpoint and closed segment, and `refine` may replace a closed segment before it is stored.
+    A failure of the disk is raised as a UserError by the next `append`, `tick` or `close`.
+    """
+
+    def __init__(
+        self,
+        path: str | PathLike[str] | None,
+        info: StreamInfo,
+        options: Options,
+        *,
+        live: bool = False,
+        keep_raw: bool = False,
+        on_segment: Callable[[Segment, np.ndarray, bool], None] | None = None,
+        refine: Callable[[Segment], Segment] | None = None,
+    ) -> None:
+        self.path, self.info = None if path is None else Path(path), info
+        self.engine = Engine(info.shape, info.fps, options)
+        self.frames = 0  # appended so far
+        self._on_segment, self._refine = on_segment, refine
+        self._interval_s = checkpoint_interval_s(info.height * info.width) if live else math.inf
+        self._log = Log(0)
+        self._notes: dict[str, Any] = {}
+        self._absorbed = self._checkpointed = self._sampled = 0  # frame counts
+        self._saved_at, self._unsaved = time.monotonic(), False
+        self._finished = self._closed = False
+        self._writer: Writer | None = None
+        self._raw: RawWriter | None = None
+        if self.path is not None:
+            self._open(self.path, options, keep_raw)
+
+    def _open(self, path: Path, options: Options, keep_raw: bool) -> None:
+        self._writer = Writer(path, self.info, options)
+        if keep_raw:
+            try:
+                self._raw = RawWriter(raw_path(path), self.info)
+            except UserError:
+                self._writer.close()
+                path.unlink()
+                raise
+        self._worker = Worker("recording", backlog=8)
+
+    @property
+    def frames_saved(self) -> int:
+        """The frames that would survive a crash now."""
+        return self._writer.frames if self._writer else 0
+
+    @property
+    def bytes_on_disk(self) -> int:
+        """The recording's size, without the raw frames."""
+        return self.path.stat().st_size if self.path and self.path.exists() else 0
+
+    def append(self, frame: Frame) -> None:
+        if self._finished:
+            raise ValueError("the recording is finished and takes no more frames")
+        if self._writer:
+            self._worker.check()
+        if self._raw:
+            self._raw.append(frame)
+        try:
+            segment = self.engine.append(frame.pixels)
+            self._log.numbers.append(frame.number)
+            self._log.times_s.append(frame.time_s)
+            self.frames += 1
+            self._follow_engine(segment)
+        except (KeyboardInterrupt, MemoryError):
+            self._finished = True  # stopped half-way, the engine could give wrong frames: keep what is saved
+            raise
+
+    def _follow_engine(self, segment: Segment | None) -> None:
+        if self.engine.frames > self._absorbed or segment:
+            self._absorbed, self._unsaved = self.engine.frames, True
+            if segment or self._seconds_since(self._sampled) >= SPECTRUM_INTERVAL_S:
+                self._sample_spectrum()
+            if segment:
+                self._close_segment(segment)
+            # By the frames' clock, so that catching up on a backlog makes no extra checkpoints.
+            elif self._seconds_since(self._checkpointed) >= self._interval_s:
+                self._checkpoint()
+
+    def tick(self) -> None:
+        """Call this while no frame comes: it saves what a pause would otherwise leave in memory."""
+        if self._writer:
+            self._worker.check()
+        if (
+            self._unsaved
+            and not self._finished
+            and time.monotonic() - self._saved_at >= 1.5 * self._interval_s
+        ):
+            self._checkpoint()
+
+    def skip(self, gap: Gap) -> None:
+        self._log.gaps.append(gap)
+        self._unsaved = True
+
+    def mark(self, time_s: float, text: str) -> None:
+        self._log.markers.append(Marker(float(time_s), text))
+        self._unsaved = True
+
+    def note(self, key: str, value: Any) -> None:
+        """Keep any JSON value under `key`, in place of an earlier one."""
+        # Copied through JSON now: a value that cannot be stored must fail here, not in the writing thread.
+        self._notes[key] = json.loads(json.dumps(value))
+
+    def _seconds_since(self, frames: int) -> float:
+        """Return the time that the absorbed frames after the first `frames` span."""
+        log = self._log
+        if self._absorbed <= max(frames, log.start):
+            return 0.0
+        first, last = max(frames - log.start, 0), self._absorbed - 1 - log.start
+        span = log.times_s[last] - log.times_s[first] + 1 / self.info.fps
+        return max(span, (last - first + 1) / self.info.fps)  # a clock that stalls must not stop the saving
+
+    def _sample_spectrum(self) -> None:
+        spectrum, self._sampled = self.engine.spectrum, self._absorbed
+        self._log.add_spectrum(spectrum.frames, spectrum.singular_values, spectrum.noise_edge, spectrum.rank)
+
+    def _checkpoint(self) -> None:
+        if self._writer or self._on_segment:
+            self._hand_on(self.engine.checkpoint(), closed=False)
+
+    def _close_segment(self, segment: Segment) -> None:
+        self._hand_on(self._refine(segment) if self._refine else segment, closed=True)
+
+    def _hand_on(self, segment: Segment | None, *, closed: bool) -> None:
+        frames, log = segment.frames if segment else 0, self._log
+        if self._writer:
+            store = self._writer.add_segment if closed else self._writer.checkpoint
+            job = partial(store, segment, log.fields(frames, self.info.fps), dict(self._notes))
+            self._worker.submit(job, until_next=not closed)
+        self._checkpointed, self._saved_at = log.start + frames, time.monotonic()
+        self._unsaved = self._checkpointed < self._absorbed
+        if closed:
+            self._log = log.after(frames)
+        if segment and self._on_segment:
+            self._on_segment(segment, np.array(log.times_s[:frames]), closed)
+
+    def finish(self) -> None:
+        """Close the last segment. Notes and markers may still follow."""
+        if not self._finished:
+            self._finished = True
+            if segment := self.engine.finish():
+                self._absorbed = self.engine.frames
+                self._sample_spectrum()
+                self._close_segment(segment)
+
+    def close(self, complete: bool = True) -> None:
+        """Save all that is left and release the files. `complete` is False for a run that was cut short."""
+        if self._closed:
+            return
+        self._closed = True
+        with ExitStack() as last:  # in reverse order, each step whether or not another fails
+            if self._writer:
+                last.callback(self._worker.check)
+                last.callback(self._writer.close)
+                last.callback(self._worker.close)
+            if self._raw:
+                last.callback(self._raw.close)
+            self.finish()
+            # Only if every frame reached a segment: otherwise the checkpoint is worth more than a tidy end.
+            if self._writer and self._log.start == self.frames:
+                log = self._log.fields(0, self.info.fps)
+                self._worker.submit(partial(self._writer.finish, log, self._notes, complete=complete))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        self.close(complete=error is None)
