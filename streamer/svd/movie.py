@@ -1,0 +1,269 @@
+"""A denoised movie that exists only as its segments' factors."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import pairwise, product
+from typing import Any, Self
+
+import numpy as np
+
+from streamer.svd.field import FieldSVD, field_svd
+from streamer.svd.grid import COARSE, cosines, to_cosines, to_pixels
+from streamer.svd.indexing import split_key
+from streamer.svd.options import MAX_RANK
+from streamer.svd.segment import Factors, Segment, from_codes
+
+_COMPONENT_PIXELS = 2**26  # the default number of eigenimages fits in 256 MiB
+
+
+@dataclass(frozen=True)
+class Patch:
+    """One tile of one segment: `mean + coefficients @ images`."""
+
+    frames: slice
+    rows: slice
+    cols: slice
+    mean: np.ndarray  # (h, w)
+    images: np.ndarray  # (k, h, w), nearly orthonormal
+    coefficients: np.ndarray  # (n, k)
+
+
+class Movie:
+    """Slices like a (T, H, W) float32 array of counts, and computes only what is asked for."""
+
+    ndim = 3
+    dtype = np.dtype(np.float32)
+
+    def __init__(
+        self,
+        segments: Sequence[Segment] | Callable[[int], Segment],
+        *,
+        lengths: Sequence[int] = (),
+        shape: tuple[int, int] = (0, 0),
+    ) -> None:
+        """Take segments in order, or a function that loads each, with their `lengths` and frame `shape`."""
+        if callable(segments):
+            load = segments
+        else:
+            held = list(segments)
+            load, lengths = held.__getitem__, [segment.frames for segment in held]
+            shape = (held[0].height, held[0].width) if held else shape
+        self._load_segment = load
+        self._factors = lru_cache(2)(lambda index: Factors(load(index)))
+        self._spans = [slice(*pair) for pair in pairwise(np.cumsum([0, *lengths]).tolist())]
+        self._left_out: tuple[np.ndarray, np.ndarray] | None = None
+        self.shape = (int(sum(lengths)), *shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        (frames, rows, cols), rest = split_key(key, self.shape)
+        return self._render(frames, _Axis.picking(rows), _Axis.picking(cols))[rest]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
+
+    def binned(self, factor: int, frames: slice = slice(None)) -> np.ndarray:
+        """Return the averages over squares of `factor` pixels, (n, ceil(H/factor), ceil(W/factor))."""
+        rows, cols = (_Axis.binning(length, factor) for length in self.shape[1:])
+        (wanted,), rest = split_key(frames, self.shape[:1])
+        return self._render(wanted, rows, cols)[rest]
+
+    def combine(self, weights: np.ndarray) -> np.ndarray:
+        """Return weighted sums of the frames, (m, H, W), for weights (m, T)."""
+        weights = np.asarray(weights, np.float32)
+        sums = np.zeros((len(weights), *self.shape[1:]), np.float32)
+        for frames, rows, cols, courses, spectra in self._tiles(np.flatnonzero(weights.any(axis=0))):
+            mixed = weights[:, frames] @ courses
+            sums[:, rows, cols] += _expand(mixed, spectra, *(cosines(n).T for n in spectra.shape[1:]))
+        return sums
+
+    def project(self, images: np.ndarray) -> np.ndarray:
+        """Return each frame's inner product with images (m, H, W), as (T, m)."""
+        images = np.asarray(images, np.float32)
+        products = np.zeros((len(self), len(images)))
+        touched = images.any(axis=0)
+        for frames, rows, cols, courses, spectra in self._tiles(np.arange(len(self)), touched):
+            overlaps = np.tensordot(to_pixels(spectra), images[:, rows, cols], ((1, 2), (1, 2)))
+            products[frames[0] : frames[-1] + 1] += courses @ overlaps
+        return products.astype(np.float32)
+
+    def patches(self, frames: slice = slice(None)) -> Iterator[Patch]:
+        """Yield the factors of every tile, segment by segment, cut to a run of frames."""
+        for held, rows, cols, courses, spectra in self._tiles(np.arange(len(self))[frames]):
+            images = to_pixels(spectra)
+            yield Patch(slice(int(held[0]), int(held[-1]) + 1), rows, cols, images[0], images[1:], courses[:, 1:])
+
+    def coarse(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the raw frames' 16×16 averages, (n, h, w), and the frames between which each is taken, (n + 1,)."""
+        whole = self.without([])
+        averages, edges = [], [0]
+        for index, span in enumerate(self._spans):
+            segment = self._factors(index).segment
+            cuts = np.append(np.arange(0, segment.frames, segment.coarse_frames), segment.frames)
+            sums = np.add.reduceat(whole.binned(COARSE, span), cuts[:-1])
+            denoised = sums / np.diff(cuts).astype(np.float32)[:, None, None]
+            averages.append(denoised + segment.coarse_values * from_codes(segment.coarse_codes))
+            edges.extend(span.start + cuts[1:])
+        return np.concatenate(averages or [self.binned(COARSE)]), np.array(edges)
+
+    def without(self, components: Sequence[int]) -> Self:
+        """Return the movie less some whole-field components, counted from 0."""
+        cached = {name for name in vars(self) if isinstance(getattr(Movie, name, None), cached_property)}
+        other = copy.copy(self)
+        for name in cached:
+            delattr(other, name)
+        other._left_out = None
+        if chosen := sorted(set(components)):
+            field = other.field(max(chosen[-1] + 1, 1))
+            if chosen[0] < 0 or chosen[-1] >= len(field.singular_values):
+                count = len(other.singular_values)
+                raise ValueError(f"there are {count} components; choose among 0 to {count - 1}")
+            other._left_out = field.coefficients[:, chosen], other.combine(field.weights[chosen])
+        return other
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """The mean frame, (H, W)."""
+        return self.combine(np.full((1, len(self)), 1 / max(len(self), 1)))[0]
+
+    @cached_property
+    def noise(self) -> np.ndarray:
+        """The standard deviation of each pixel's noise in one raw frame, (H, W)."""
+        variance = np.zeros(self.shape[1:], np.float32)
+        for segment in self._segments():
+            variance += from_codes(segment.noise_codes) ** 2 * (segment.frames / len(self))
+        return np.sqrt(variance)
+
+    @cached_property
+    def peak(self) -> np.ndarray:
+        """A segment's highest raw count at the pixels that reached it, and the mean elsewhere, (H, W)."""
+        peak = self.mean.copy()
+        for segment in self._segments():
+            reached = np.unpackbits(segment.at_top, count=peak.size).reshape(peak.shape).astype(bool)
+            np.maximum(peak, segment.top, out=peak, where=reached)
+        return peak
+
+    @cached_property
+    def residual_rms(self) -> np.ndarray:
+        """The RMS of what was taken for noise in each frame, (T,)."""
+        return np.concatenate([np.zeros(0, np.float32), *(s.residual_rms for s in self._segments())])
+
+    def field(self, count: int) -> FieldSVD:
+        """Return at most `count` leading terms of the mean-centred SVD of the whole movie."""
+        tiles = range(len(self._factors(0).tiles) if self._spans else 0)
+        held = [Factors(segment) for segment in self._segments()]
+
+        def pieces(tile: int) -> list[tuple[np.ndarray, np.ndarray]]:
+            frames = (np.arange(span.start, span.stop) for span in self._spans)
+            return [self._tile(one, tile, at, at[0]) for one, at in zip(held, frames, strict=True)]
+
+        return field_svd(map(pieces, tiles), len(self), count)
+
+    @cached_property
+    def _leading(self) -> FieldSVD:
+        return self.field(min(MAX_RANK, max(16, _COMPONENT_PIXELS // max(1, self.shape[1] * self.shape[2]))))
+
+    @property
+    def singular_values(self) -> np.ndarray:
+        """Of the whole denoised movie less its mean, (k,)."""
+        return self._leading.singular_values
+
+    @property
+    def coefficients(self) -> np.ndarray:
+        """Each frame's weight of each of `components`, (T, k)."""
+        return self._leading.coefficients
+
+    @cached_property
+    def components(self) -> np.ndarray:
+        """The orthonormal eigenimages, (k, H, W), each with a sum that is not negative."""
+        return self.combine(self._leading.weights)
+
+    @cached_property
+    def trace(self) -> np.ndarray:
+        """The first component's time course in RMS counts per pixel, (T,). It rises with brightness."""
+        return self.field(1).coefficients[:, 0] / np.float32(max(1, self.shape[1] * self.shape[2]) ** 0.5)
+
+    @property
+    def noise_edge(self) -> float:
+        """The largest singular value that white noise of the raw frames' level would give."""
+        return float(np.sqrt(np.mean(self.noise**2)) * (np.sqrt(self.noise.size) + np.sqrt(len(self))))
+
+    @property
+    def rank(self) -> int:
+        """How many whole-field components stand above `noise_edge`. The tiles keep fainter ones too."""
+        return int(np.sum(self.singular_values > self.noise_edge))
+
+    def _segments(self) -> Iterator[Segment]:
+        return map(self._load_segment, range(len(self._spans)))
+
+    def _tile(self, factors: Factors, tile: int, frames: np.ndarray, start: int) -> tuple[np.ndarray, np.ndarray]:
+        courses, spectra = factors.courses(tile, frames - start), factors.spectra(tile)
+        if self._left_out is not None:
+            coefficients, images = self._left_out
+            courses = np.hstack([courses, -coefficients[frames]])
+            spectra = np.vstack([spectra, to_cosines(images[:, *factors.tiles[tile]])])
+        return courses, spectra
+
+    def _tiles(
+        self, frames: np.ndarray, touched: np.ndarray | None = None
+    ) -> Iterator[tuple[np.ndarray, slice, slice, np.ndarray, np.ndarray]]:
+        for index, span in enumerate(self._spans):
+            if len(held := frames[slice(*np.searchsorted(frames, [span.start, span.stop]))]):
+                factors = self._factors(index)
+                for tile, (rows, cols) in enumerate(factors.tiles):
+                    if touched is None or touched[rows, cols].any():
+                        yield held, rows, cols, *self._tile(factors, tile, held, span.start)
+
+    def _render(self, frames: np.ndarray, rows: "_Axis", cols: "_Axis") -> np.ndarray:
+        out = np.zeros((len(frames), rows.length, cols.length), np.float32)
+        for index, span in enumerate(self._spans):
+            at = slice(*np.searchsorted(frames, [span.start, span.stop]))
+            if at.start == at.stop:
+                continue
+            factors = self._factors(index)
+            parts = product(rows.parts(factors.segment.row_edges), cols.parts(factors.segment.col_edges))
+            for tile, ((out_rows, left), (out_cols, right)) in enumerate(parts):
+                if len(left) and len(right):
+                    out[at, out_rows, out_cols] += _expand(*self._tile(factors, tile, frames[at], span.start), left, right)
+        return out
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """Output position `targets[i]` gains `weights[i]` times pixel `sources[i]`; both ascend."""
+
+    sources: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def picking(cls, positions: np.ndarray) -> Self:
+        return cls(positions, np.arange(len(positions)), np.ones(len(positions), np.float32))
+
+    @classmethod
+    def binning(cls, length: int, factor: int) -> Self:
+        targets = np.arange(length) // factor
+        return cls(np.arange(length), targets, (1 / np.bincount(targets))[targets].astype(np.float32))
+
+    @property
+    def length(self) -> int:
+        return int(self.targets[-1]) + 1 if len(self.targets) else 0
+
+    def parts(self, edges: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """For each span of tiles, yield the outputs that it reaches and the matrix from its cosines to them."""
+        for begin, end in pairwise(edges.tolist()):
+            inside = slice(*np.searchsorted(self.sources, [begin, end]))
+            targets, firsts = np.unique(self.targets[inside], return_index=True)
+            matrix = cosines(end - begin).T[self.sources[inside] - begin] * self.weights[inside, None]
+            yield (slice(targets[0], targets[-1] + 1), np.add.reduceat(matrix, firsts)) if len(targets) else (inside, matrix)
+
+
+def _expand(courses: np.ndarray, spectra: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Return `left @ (courses · spectra) @ right.T`, transforming whichever images are fewer."""
+    if len(courses) < len(spectra):
+        return left @ (courses @ spectra.reshape(len(spectra), -1)).reshape(-1, *spectra.shape[1:]) @ right.T
+    return (courses @ (left @ spectra @ right.T).reshape(len(spectra), -1)).reshape(-1, len(left), len(right))
