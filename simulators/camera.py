@@ -82,27 +82,35 @@ def _scramble(state: np.uint64) -> np.uint64:
 
 @njit(inline="always")
 def _mix(bits: np.uint32, key: np.uint32) -> np.uint32:
-    """A keyed 32-bit hash; narrow, so that a vector register holds many."""
-    bits = u32(u32(bits ^ u32(bits >> u32(16))) * u32(0x21F0AAAD))
-    bits = u32(u32(u32(bits ^ u32(bits >> u32(15))) + key) * u32(0x735A2D97))
-    return u32(bits ^ u32(bits >> u32(15)))
+    """A keyed 32-bit hash. Numba's operators widen to 64 bits; these ufuncs stay narrow and fast."""
+    bits = np.multiply(np.bitwise_xor(bits, np.right_shift(bits, u32(16))), u32(0x21F0AAAD))
+    bits = np.add(np.bitwise_xor(bits, np.right_shift(bits, u32(15))), key)
+    bits = np.multiply(bits, u32(0x735A2D97))
+    return np.bitwise_xor(bits, np.right_shift(bits, u32(15)))
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _fill_normal(key: np.uint64, first: np.ndarray, second: np.ndarray) -> None:
-    """Box-Muller on hashed counters, with series for log, sin and cos so that the loop vectorises."""
+    """Box-Muller on hashed counters, with series for log, sin and cos so that it vectorises.
+
+    Several short loops run much faster than one, whose chain of results would stall the processor.
+    """
     other = _scramble(key)
     start, step, key_a, key_b = u32(key), u32(u32(key >> u64(32)) | u32(1)), u32(other), u32(other >> u64(32))
     for x in range(len(first)):
-        bits = _mix(u32(start + u32(u32(x) * step)), key_a)
-        word = f32(f32(np.int32(bits >> u32(1))) + f32(0.5)).view(np.int32)
+        bits = _mix(np.add(start, np.multiply(u32(x), step)), key_a)
+        first[x] = f32(np.int32(np.right_shift(bits, u32(1)))) + f32(0.5)
+        second[x] = f32(np.int32(_mix(bits, key_b))) * f32(math.pi / 2**32)
+    for x in range(len(first)):
+        word = f32(first[x]).view(np.int32)
         mantissa = np.int32((word & 0x7FFFFF) | 0x3F800000).view(f32)
         ratio = (mantissa - f32(1)) / (mantissa + f32(1))
         r2 = ratio * ratio
         log_mantissa = f32(2) * ratio * (f32(1) + r2 * (f32(1 / 3) + r2 * (f32(1 / 5) + r2 * f32(0.1565))))
         minus_log = f32(np.int32(158 - (word >> 23))) * f32(math.log(2)) - log_mantissa
-        radius = np.sqrt(max(f32(2) * minus_log, f32(0)))
-        half = f32(np.int32(_mix(bits, key_b))) * f32(math.pi / 2**32)
+        first[x] = max(f32(2) * minus_log, f32(0))
+    for x in range(len(first)):
+        radius, half = np.sqrt(first[x]), second[x]
         h2 = half * half
         sine = half * (f32(1) - h2 * (f32(1 / 6) - h2 * (f32(1 / 120) - h2 * f32(1 / 5215))))
         cosine = f32(1) - h2 * (f32(1 / 2) - h2 * (f32(1 / 24) - h2 * (f32(1 / 720) - h2 * f32(1 / 41400))))
@@ -144,12 +152,12 @@ def _expose(
             mean[x] = max(light[y, x] * photons, f32(0))
         for i in range(hot_starts[y], hot_starts[y + 1]):
             mean[hot_cols[i]] += hot_electrons[i]
-        dim = 0
+        dim = False
         for x in range(width):  # the Poisson quantile's expansion about the normal's
             z, sd = shot[x], np.sqrt(max(mean[x], f32(_FEW_PHOTONS)))
             skew = (f32(2) + z * z) * (f32(1 / 6) - z / (f32(72) * sd))
             electrons[x] = max(np.floor(mean[x] + sd * z + skew), f32(0))
-            dim += mean[x] < _FEW_PHOTONS
+            dim |= mean[x] < _FEW_PHOTONS
         for x in range(width if dim else 0):
             if mean[x] < _FEW_PHOTONS:
                 electrons[x] = _poisson_quantile(mean[x], shot[x])
