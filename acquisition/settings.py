@@ -4,9 +4,18 @@ import difflib
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_core import ErrorDetails
 
 from acquisition.errors import UserError
@@ -36,6 +45,8 @@ def _properties(value: Any) -> Any:
     for key, item in value.items():
         flat |= {f"{key}.{name}": v for name, v in item.items()} if isinstance(item, dict) else {key: item}
     for key, item in flat.items():
+        if key in Rig.model_fields:  # a line added at the end of the file lands in its last table
+            raise ValueError(f"move {key} above [properties], as it is a setting and no device's property")
         if isinstance(item, bool) or not isinstance(item, str | int | float):
             raise ValueError(f"give {key} a number, or text in quotes as Micro-Manager shows it")
     return {key: str(item) for key, item in flat.items()}
@@ -47,6 +58,7 @@ Size = Annotated[tuple[Side, Side], _whole_numbers(2, "WIDTHxHEIGHT, such as 960
 Region = Annotated[
     tuple[Offset, Offset, Side, Side], _whole_numbers(4, "X,Y,WIDTH,HEIGHT, such as 0,0,960,540")
 ]
+Choice = Annotated[str, Field(coerce_numbers_to_str=True)]  # a name, or a number from 0
 File = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
@@ -59,9 +71,11 @@ class Rig(BaseModel):
     fps: float | None = Field(default=None, gt=0, le=1e6)
     seed: int = Field(default=0, ge=0)
     loop: bool = False
-    channel: int | None = Field(default=None, ge=0)
-    position: int | None = Field(default=None, ge=0)
-    z: int | None = Field(default=None, ge=0)
+    channel: Choice | None = None
+    position: Choice | None = None
+    z: Choice | None = None
+    time_axis: Literal["first", "last"] | None = None
+    salvage: bool = False
 
     mm_dir: File | None = None
     mm_config: File | None = None
@@ -82,6 +96,14 @@ class Rig(BaseModel):
     pixel_size_um: float | None = Field(default=None, gt=0)
     line_time_us: float | None = None
     dark_offset: float | None = Field(default=None, ge=0)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _only_switches_are_true(cls, value: Any, info: ValidationInfo) -> Any:
+        """`bin = true` would otherwise pass for 1."""
+        if isinstance(value, bool) and cls.model_fields[info.field_name or ""].annotation is not bool:
+            raise ValueError("give a value, as this is no switch")
+        return value
 
     @classmethod
     def load(cls, path: Path | None = None, **options: Any) -> "Rig":

@@ -1,0 +1,1 @@
+"""Cameras through Micro-Manager: a core of our own (`mm`), or a running window's (`mm-gui`)."""
