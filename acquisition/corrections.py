@@ -21,7 +21,7 @@ UNLIT = 0.05  # of a flat field's bright level; dividing by less would only magn
 def _correct(
     pixels: np.ndarray, top: int, left: int, dark: Any, gain: Any, factor: int, out: np.ndarray
 ) -> None:
-    """Fill `out` (h, w) with means of (pixels − dark) × gain. Each of those is None or (h·factor, w·factor)."""
+    """Fill `out` (h, w) with means of (pixels − dark) × gain; those two are None or (h·factor, w·factor)."""
     width = out.shape[1] * factor
     total = np.empty(width, np.float32)
     for y in range(out.shape[0]):
@@ -35,15 +35,18 @@ def _correct(
                 if gain is not None:
                     value *= gain[row, x]
                 total[x] += value
-        if factor == 1:
+        if factor == 1:  # with a constant factor, these two loops become vector code
             for x in range(width):
                 out[y, x] = total[x]
-            continue
-        for x in range(out.shape[1]):
-            value = np.float32(0)
-            for step in range(factor):
-                value += total[x * factor + step]
-            out[y, x] = value / np.float32(factor * factor)
+        elif factor == 2:
+            for x in range(out.shape[1]):
+                out[y, x] = (total[2 * x] + total[2 * x + 1]) * np.float32(0.25)
+        else:
+            for x in range(out.shape[1]):
+                value = np.float32(0)
+                for step in range(factor):
+                    value += total[x * factor + step]
+                out[y, x] = value / np.float32(factor * factor)
 
 
 class Corrected:

@@ -41,7 +41,7 @@ def _properties(value: Any) -> Any:
     """Flatten TOML's `[properties.Camera]` tables to {"Camera.Gain": "2"}, as Micro-Manager takes text."""
     if not isinstance(value, dict):
         return value
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, item in value.items():
         flat |= {f"{key}.{name}": v for name, v in item.items()} if isinstance(item, dict) else {key: item}
     for key, item in flat.items():
@@ -87,6 +87,7 @@ class Rig(BaseModel):
     binning: int | None = Field(default=None, ge=1, le=64)
     properties: Annotated[dict[str, str], BeforeValidator(_properties)] = {}
     triggered: bool = False
+    light: bool = True
     buffer_s: float = Field(default=4.0, gt=0, le=3600)
 
     crop: Region | None = None
@@ -133,6 +134,8 @@ def _read(path: Path) -> Rig:
             f"{path} is not valid TOML: {error}. Write one `key = value` a line, decimals with a point, "
             "and text in straight single quotes, such as mm_dir = 'C:\\Program Files\\Micro-Manager-2.0'"
         ) from error
+    if not table:
+        raise UserError(f"{path} holds no settings; check that it was saved, or leave out --rig")
     rig = _validate(table, where=path)
     paths = {key: getattr(rig, key) for key in PATH_KEYS if getattr(rig, key)}
     for key, value in paths.items():

@@ -9,7 +9,7 @@ from acquisition.settings import Rig, option_name
 from acquisition.source import Frame, Gap, Source
 
 DEFAULT_SIZE, DEFAULT_FPS = (960, 540), 100.0
-_CAMERA = {"size", "camera", "exposure_ms", "roi", "binning", "properties", "triggered", "buffer_s"}
+_CAMERA = {"size", "camera", "exposure_ms", "roi", "binning", "properties", "triggered", "light", "buffer_s"}
 OWN_KEYS = {  # the settings that only some sources have
     "the simulator": {"size", "seed"},
     "a file": {"loop", "channel", "position", "z", "time_axis", "salvage"},

@@ -23,6 +23,8 @@ class TimedBridge(Bridge):
     transport; while it is open, pycromanager's `JavaObject(..., port=port)` goes through it.
     """
 
+    _closed: bool
+
     def __init__(self, port: int) -> None:
         super().__init__(port)
         self._context = zmq.Context()

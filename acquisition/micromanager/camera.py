@@ -1,13 +1,12 @@
-"""A Micro-Manager camera as a source: every frame that it gives, and a gap for every one that it could not."""
+"""A Micro-Manager camera as a source: every frame that it gives, and a gap where it gave none."""
 
 import contextlib
+import math
 import time
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from acquisition.clock import Timeline
 from acquisition.errors import UserError
@@ -25,21 +24,13 @@ STALL_S = 5.0  # without a frame, beyond three frame periods
 STOPS_A_MINUTE = 5  # that are put right by starting the camera again
 
 
-@dataclass(frozen=True)
-class Trial:
-    """What a short run with the shutter closed showed."""
-
-    shots: list[Shot]  # only their first row, where a stamp would be
-    fetch_fps: float  # how fast frames can be taken from the core
-    overflowed: bool
-
-
 class CameraSource:
     """The source `mm`: a core of our own, with the lab's hardware configuration."""
 
     self_timed = True
     name = "mm"
     skip_cause = "taken from Micro-Manager's buffer by another program"
+    restarts = True  # a camera that stops by itself
     _core: Any
 
     def __init__(self, rig: Rig) -> None:
@@ -47,7 +38,7 @@ class CameraSource:
             raise UserError("--triggered needs --fps, the rate at which the triggers come")
         self._rig = rig
         self._notices: list[str] = []
-        self._open_by_hand, self._busy_s = False, 0.0
+        self._fetching_s = 0.0
         self._cleanup = contextlib.ExitStack()
         try:
             with _camera_errors():
@@ -66,10 +57,10 @@ class CameraSource:
         )
         cover, stops = None, deque[float](maxlen=STOPS_A_MINUTE)
         with _camera_errors():
-            self._light_up()
+            self._controls.light_up()
             while True:
                 before = timeline.number
-                for shot in self._sequence(self.info.fps):
+                for shot in self._sequence(math.inf if self._may_pause else STALL_S + 3 / self.info.fps):
                     if shot is None:
                         yield None
                         continue
@@ -89,32 +80,13 @@ class CameraSource:
                     timeline.interrupt("Micro-Manager's buffer overflowed")
                     continue
                 often = len(stops) == STOPS_A_MINUTE and time.monotonic() - stops[0] < 60
-                if often or timeline.number == before:
+                if often or timeline.number == before or not self.restarts:
                     raise UserError(
-                        f"the camera stopped by itself after {timeline.number + 1} frames and does not keep "
-                        "running. Check its cable and power; if it waits for a trigger, add --triggered"
+                        f"the camera stopped by itself after {timeline.number + 1} frames. "
+                        "Check its cable and power; if it waits for a trigger, add --triggered"
                     )
                 stops.append(time.monotonic())
                 timeline.interrupt("the camera stopped by itself")
-
-    def trial(self, seconds: float) -> Trial:
-        """Run the camera with the shutter closed, to learn its rate and its clock without bleaching."""
-        core, shots, started_s = self._core, list[Shot](), time.perf_counter()
-        self._busy_s = 0.0
-        with _camera_errors(), self._in_the_dark():
-            for shot in self._sequence(1000 / max(core.get_exposure(), 1), patient=False):
-                if shot:
-                    shots.append(replace(shot, pixels=shot.pixels[:1, :STAMP_PIXELS].copy()))
-                    started_s = shots[0].fetched_s
-                if len(shots) >= TRIAL_FRAMES and time.perf_counter() - started_s >= seconds:
-                    break
-            overflowed = core.is_buffer_overflowed()
-        if len(shots) < TRIAL_FRAMES:
-            raise UserError(
-                f"{self._camera} gives no frames. If it waits for an external trigger, add --triggered and "
-                "--fps; otherwise check its cable and power"
-            )
-        return Trial(shots, len(shots) / self._busy_s, overflowed)
 
     def close(self) -> None:
         """Stop the camera, close the shutter, put the settings back and let go of the core."""
@@ -127,7 +99,7 @@ class CameraSource:
         self._cleanup.callback(install.stop_core)
         if not self._rig.mm_config:
             self._notices.append(
-                f"this is Micro-Manager's DEMO camera ({config}); name yours with --mm-config"
+                f"this is the DEMO camera of {folder}; name your configuration with --mm-config"
             )
 
     def _set_up(self) -> None:
@@ -135,10 +107,9 @@ class CameraSource:
         self._controls.apply(self._rig)
 
     def _put_back(self) -> None:
-        # The light goes off first, and again last, as a restored property may switch it on.
-        for step in (self._stop, self._close_shutter, self._controls.restore, self._close_shutter):
-            with contextlib.suppress(Exception):
-                step()
+        with contextlib.suppress(Exception):
+            self._stop()
+        self._controls.restore()
 
     def _describe(self) -> StreamInfo:
         core, rig = self._core, self._rig
@@ -148,7 +119,7 @@ class CameraSource:
         bits, pixel_bytes = core.get_image_bit_depth(), core.get_bytes_per_pixel()
         if pixel_bytes > 2 or core.get_number_of_components() > 1:
             raise UserError(
-                f"{self._camera} gives colour or 32-bit frames, and eigenbeat takes grey ones of 8 to 16 bits; "
+                f"{self._camera} gives colour or 32-bit frames, not grey ones of 8 to 16 bits; "
                 "set that with --property, such as --property PixelType=16bit"
             )
         if max(height, width) > MAX_SIDE:
@@ -186,12 +157,28 @@ class CameraSource:
             self._timing = expected_timing(self._core.get_device_library(self._camera), stamped=stamped)
             return self._rig.fps, None
         self._make_room(TRIAL_BUFFER_FRAMES)
-        trial = self.trial(TRIAL_S)
-        self._timing, period_s = best_timing(trial.shots)
-        return 1 / period_s, trial.fetch_fps
+        shots = self._trial()
+        if len(shots) < TRIAL_FRAMES:
+            raise UserError(
+                f"{self._camera} gives no frames. If it waits for an external trigger, add --triggered and "
+                "--fps; otherwise check its cable and power"
+            )
+        self._timing, period_s = best_timing(shots)
+        return 1 / period_s, len(shots) / self._fetching_s
+
+    def _trial(self) -> list[Shot]:
+        """Run the camera briefly with the shutter closed, keeping of each frame the place of a stamp."""
+        shots: list[Shot] = []
+        with self._in_the_dark():
+            for shot in self._sequence(STALL_S + 3e-3 * self._core.get_exposure()):
+                if shot:
+                    shots.append(replace(shot, pixels=shot.pixels[:1, :STAMP_PIXELS].copy()))
+                if len(shots) >= TRIAL_FRAMES and time.perf_counter() - shots[0].fetched_s >= TRIAL_S:
+                    break
+        return shots
 
     def _check_rate(self, fps: float, fetch_fps: float | None) -> None:
-        core, rig = self._core, self._rig
+        rig = self._rig
         if rig.fps and abs(fps / rig.fps - 1) > 0.05:
             self._notices.append(
                 f"the camera runs at {fps:.4g} fps, not the {rig.fps:g} asked for: "
@@ -199,38 +186,17 @@ class CameraSource:
             )
         if (room_s := self._make_room(rig.buffer_s * fps) / fps) < 0.9 * rig.buffer_s:
             self._notices.append(f"memory allows a camera buffer of {room_s:.2g} s, not {rig.buffer_s:g} s")
-        if (
-            core.get_shutter_device()
-            and not core.get_auto_shutter()
-            and not (self._open_by_hand or core.get_shutter_open())
-        ):
-            self._notices.append(
-                "the shutter is closed and auto-shutter is off; for light, add --property Core.AutoShutter=1"
-            )
 
     def _make_room(self, frames: float) -> float:
         return self._controls.size_buffer(frames)
 
     @contextlib.contextmanager
     def _in_the_dark(self) -> Iterator[None]:
-        core = self._core
-        automatic, was_open = core.get_auto_shutter(), core.get_shutter_device() and core.get_shutter_open()
-        self._open_by_hand |= bool(was_open and not automatic)
-        core.set_auto_shutter(False)
-        try:
-            self._close_shutter()
-            yield
-        finally:
-            self._stop()
-            core.set_auto_shutter(automatic)
-
-    def _light_up(self) -> None:
-        if self._open_by_hand:
-            self._core.set_shutter_open(True)
-
-    def _close_shutter(self) -> None:
-        if self._core.get_shutter_device():
-            self._core.set_shutter_open(False)
+        with self._controls.shutter_closed():
+            try:
+                yield
+            finally:
+                self._stop()
 
     def _stop(self) -> None:
         if self._core.is_sequence_running():
@@ -240,15 +206,14 @@ class CameraSource:
         self._stop()
         self._core.start_sequence_acquisition(ENDLESS, 0.0, True)
 
-    def _sequence(self, fps: float, *, patient: bool = True) -> Iterator[Shot | None]:
+    def _sequence(self, stall_s: float) -> Iterator[Shot | None]:
         """Start the camera and yield its shots until it has stopped or stalled and its buffer is empty."""
         self._start()
-        stall_s = np.inf if patient and self._may_pause else STALL_S + 3 / fps
         idle_since_s, idle_s, running = time.perf_counter(), 0.0, True
         while idle_s < stall_s:
             begun_s = time.perf_counter()
             if shot := self._fetch():
-                self._busy_s += time.perf_counter() - begun_s
+                self._fetching_s += time.perf_counter() - begun_s
                 yield shot
                 idle_since_s, idle_s = time.perf_counter(), 0.0
             elif not running and not self._core.get_remaining_image_count():

@@ -3,7 +3,7 @@
 import contextlib
 import difflib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import psutil
@@ -27,6 +27,7 @@ class Controls:
     def __init__(self, core: Any) -> None:
         self._core = core
         self._undo: list[Callable[[], object]] = []
+        self._open_by_hand = False
         self.notices: list[str] = []
 
     def apply(self, rig: Rig) -> None:
@@ -51,12 +52,37 @@ class Controls:
         elif rig.fps and not rig.triggered and "Exposure" not in rig.properties:
             self._set_exposure(1000 / rig.fps)  # the core ignores the interval that it is asked for
         core.wait_for_system()
+        if not rig.light:
+            self.set("Core.AutoShutter", "0")
+            self._close_shutter()
+        elif core.get_shutter_device() and not core.get_auto_shutter():
+            self._open_by_hand = core.get_shutter_open()
+            if not self._open_by_hand:
+                self.notices.append("the shutter stays closed; for light, add --property Core.AutoShutter=1")
 
     def restore(self) -> None:
-        """Put back what was changed, last first. One device's refusal does not hold up the rest."""
-        while self._undo:
+        """Close the shutter and put back what was changed. One device's refusal does not hold up the rest."""
+        # The shutter comes last too, as a restored property may open it.
+        for step in (self._close_shutter, *reversed(self._undo), self._close_shutter):
             with contextlib.suppress(Exception):
-                self._undo.pop()()
+                step()
+        self._undo.clear()
+
+    @contextlib.contextmanager
+    def shutter_closed(self) -> Iterator[None]:
+        """Keep the light off, even while the camera runs."""
+        automatic = self._core.get_auto_shutter()
+        self._core.set_auto_shutter(False)
+        try:
+            self._close_shutter()
+            yield
+        finally:
+            self._core.set_auto_shutter(automatic)
+
+    def light_up(self) -> None:
+        """Open a shutter that the user had open. An automatic one opens with the camera."""
+        if self._open_by_hand:
+            self._core.set_shutter_open(True)
 
     @property
     def camera(self) -> str:
@@ -105,6 +131,10 @@ class Controls:
         self._undo.append(lambda: core.set_circular_buffer_memory_footprint(before))
         core.set_circular_buffer_memory_footprint(megabytes)
         return int(megabytes * 2**20 // frame_bytes)
+
+    def _close_shutter(self) -> None:
+        if self._core.get_shutter_device():
+            self._core.set_shutter_open(False)
 
     def _choose_camera(self, name: str | None) -> None:
         core, before = self._core, self.camera

@@ -85,13 +85,18 @@ def mismatch(adapter: Path) -> str | None:
     if theirs in PYMMCORE_FOR_INTERFACE:
         cure = f"Run: {pip} -m pip install pymmcore=={PYMMCORE_FOR_INTERFACE[theirs]}"
     elif theirs > ours:
-        cure = f"Install the pymmcore whose fourth number is {theirs}; for the newest, run: {pip} -m pip install -U pymmcore"
+        cure = f"Install the pymmcore whose fourth number is {theirs}. Try: {pip} -m pip install -U pymmcore"
     else:
         cure = "No pymmcore is known to fit: install a newer Micro-Manager, or use the source mm-gui"
     return (
         f"the Micro-Manager in {adapter.parent} has device interface {theirs}, but pymmcore "
         f"{pymmcore.__version__} needs {ours}. {cure}"
     )
+
+
+def mismatch_in(folder: Path) -> str | None:
+    """Explain a mismatch of a whole installation, judged by its demo adapter, which needs no driver."""
+    return next((mismatch(adapter) for adapter in folder.glob("*mmgr_dal_DemoCamera*")), None)
 
 
 def start_core(folder: Path, config: Path) -> Any:

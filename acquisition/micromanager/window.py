@@ -20,6 +20,9 @@ class WindowSource(CameraSource):
     """Runs the sequence itself, for as long as the window leaves the camera alone."""
 
     name = "mm-gui"
+    restarts = False  # something in the window may have stopped the camera, to use it
+    _image_number = -1
+    _scripted = False  # a script has the camera, which the window does not report
 
     def _connect(self) -> None:
         from pycromanager import JavaObject, Studio
@@ -31,9 +34,8 @@ class WindowSource(CameraSource):
         self._live, self._acquisitions = studio.live(), studio.acquisitions()
 
     def _set_up(self) -> None:
+        self._scripted = self._core.is_sequence_running()
         self._insist_on_camera()
-        if self._core.is_sequence_running():
-            raise UserError("a script or plugin in the Micro-Manager window is running the camera; stop it")
         super()._set_up()
 
     def _window_use(self) -> str | None:
@@ -42,7 +44,7 @@ class WindowSource(CameraSource):
             return "is running an acquisition, whose frames are not ours to take; wait until it ends"
         if self._live.is_live_mode_on():
             return "is in Live mode; stop that to record, or add --follow to watch it"
-        return None
+        return "has a script or plugin running the camera; stop it" if self._scripted else None
 
     def _insist_on_camera(self) -> None:
         if use := self._window_use():
@@ -59,6 +61,7 @@ class WindowSource(CameraSource):
 
     def _start(self) -> None:
         self._insist_on_camera()
+        self._image_number = -1
         super()._start()
 
     def _running(self) -> bool:
@@ -69,6 +72,15 @@ class WindowSource(CameraSource):
         self._insist_on_camera()
         return super()._pop()
 
+    def _shot(self, image: Any, *, waited: bool) -> Shot | None:
+        shot = super()._shot(image, waited=waited)
+        if shot and not self._rig.follow:
+            last, self._image_number = self._image_number, int(shot.tags.get("ImageNumber", 0))
+            if self._image_number < last:  # the count starts again with each sequence, so this is not ours
+                self._scripted = True
+                self._insist_on_camera()
+        return shot
+
     def _check_rate(self, fps: float, fetch_fps: float | None) -> None:
         super()._check_rate(fps, fetch_fps)
         frame_bytes = self._shape[0] * self._shape[1] * self._core.get_bytes_per_pixel()
@@ -76,7 +88,7 @@ class WindowSource(CameraSource):
         if fps > carried_fps:
             self._notices.append(
                 f"the bridge carries about {carried_fps:.0f} of these frames a second and the camera gives "
-                f"{fps:.0f}, so FRAMES WILL BE LOST. Close the window and use the source mm, or lower the rate"
+                f"{fps:.0f}, so FRAMES WILL BE LOST. Lower the rate, or close the window and use mm"
             )
 
 

@@ -33,6 +33,7 @@ OPTIONS: list[tuple[str, Any, str | None, str]] = [
     ("roi", str, REGION, "Region that the camera reads, in its binned pixels."),
     ("binning", int, "N", "Binning in the camera."),
     ("triggered", bool, None, "The camera waits for an external trigger, so a pause is no fault."),
+    ("light", bool, None, "--no-light keeps the shutter closed, as for dark frames."),
     ("buffer_s", float, "S", "Seconds of frames that Micro-Manager's buffer holds. Default: 4."),
     ("crop", str, REGION, "Keep this region, in software."),
     ("bin", int, "N", "Average N×N pixels in software, after --crop."),

@@ -121,6 +121,17 @@ def test_the_shutter_is_open_only_during_the_run(open_mm, tap, monkeypatch, by_h
     assert not lit[-1]
 
 
+def test_no_light_keeps_the_shutter_closed(open_mm, tap):
+    take(open_mm(light=False).frames(), 2)
+    assert tap.is_sequence_running()
+    assert not tap.get_shutter_open()
+
+
+def test_a_shutter_that_nothing_will_open_is_announced(open_mm, tap):
+    tap.wait_for_system = lambda: (tap.set_auto_shutter(False), tap.set_shutter_open(False))
+    assert "the shutter stays closed" in open_mm().info.settings["notices"][-1]
+
+
 def test_an_overflow_keeps_the_buffered_frames_and_records_the_gap(open_mm, tap):
     source = open_mm(size="256x256", buffer_s=0.01, properties={"FastImage": 1})
     frames = source.frames()
@@ -176,7 +187,7 @@ def silence(tap):
 def test_a_silent_camera_is_a_fault(open_mm, tap, monkeypatch):
     monkeypatch.setattr(camera, "STALL_S", 0.2)
     silence(tap)
-    with pytest.raises(UserError, match="gives no frames.*--triggered"):
+    with pytest.raises(UserError, match=r"gives no frames.*--triggered"):
         open_mm()
 
 
@@ -235,7 +246,7 @@ def two_cameras(tmp_path):
 
 
 def test_one_camera_is_chosen_among_several(open_mm, two_cameras):
-    with pytest.raises(UserError, match="several cameras.*Red, Green"):
+    with pytest.raises(UserError, match=r"several cameras.*Red, Green"):
         open_mm(mm_config=two_cameras)
     source = open_mm(mm_config=two_cameras, camera="Green", properties={"Green.PixelType": "16bit"})
     assert (source.info.source, source.info.settings["notices"]) == ("mm (Green)", [])

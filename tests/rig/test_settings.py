@@ -66,6 +66,7 @@ def test_options_override_the_file(tmp_path, encoding, newline):
     [
         (b"exposre_ms = 2", "exposre_ms is not a setting; did you mean exposure_ms"),
         (b"[kamera]\nfps = 3", "kamera is not a setting"),
+        (b"", "holds no settings"),
         (b"fps = nan", "fps is nan"),
         (b"fps = 2,5", "line 1.*decimals with a point"),
         (b"bin = true", "bin is True"),

@@ -86,6 +86,26 @@ def test_an_acquisition_that_starts_during_the_run_keeps_every_frame(window, att
     assert (window.pops, state(window.core)) == (pops, theirs)
 
 
+def test_a_script_that_takes_the_camera_ends_the_run_and_goes_on(window, attach):
+    source = attach()
+    frames = source.frames()
+    take(frames, 3)
+    window.core.stopSequenceAcquisition()
+    window.core.startSequenceAcquisition(10**6, 0, True)
+    with pytest.raises(UserError, match="script or plugin"):
+        take(frames, 1)
+    source.close()
+    assert window.core.isSequenceRunning()
+
+
+def test_a_camera_that_the_window_stopped_stays_stopped(window, attach):
+    frames = attach().frames()
+    take(frames, 1)
+    window.core.stopSequenceAcquisition()
+    with pytest.raises(UserError, match="stopped by itself"):
+        list(frames)
+
+
 def test_following_live_mode_takes_nothing_and_counts_what_it_misses(window, attach):
     window.press_live()
     before = state(window.core)

@@ -15,9 +15,10 @@ TYPES = {"s": "java.lang.String", "i": "int", "d": "double", "b": "boolean"}
 CORE_API = """
     getCameraDevice: setCameraDevice:s getShutterDevice: getShutterOpen: setShutterOpen:b getAutoShutter:
     setAutoShutter:b getExposure: setExposure:d getROI: setROI:iiii clearROI: hasProperty:ss getProperty:ss
-    setProperty:sss isPropertyReadOnly:ss isPropertyPreInit:ss getAllowedPropertyValues:ss hasPropertyLimits:ss
-    getPropertyLowerLimit:ss getPropertyUpperLimit:ss getDevicePropertyNames:s getLoadedDevices:
-    getDeviceLibrary:s waitForDevice:s waitForSystem: getNumberOfCameraChannels: getCameraChannelName:i
+    setProperty:sss isPropertyReadOnly:ss isPropertyPreInit:ss getAllowedPropertyValues:ss
+    hasPropertyLimits:ss getPropertyLowerLimit:ss getPropertyUpperLimit:ss getDevicePropertyNames:s
+    getLoadedDevices: getDeviceLibrary:s waitForDevice:s
+    waitForSystem: getNumberOfCameraChannels: getCameraChannelName:i
     getImageWidth: getImageHeight: getBytesPerPixel: getImageBitDepth: getNumberOfComponents: getPixelSizeUm:
     getCircularBufferMemoryFootprint: setCircularBufferMemoryFootprint:i startSequenceAcquisition:idb
     stopSequenceAcquisition: isSequenceRunning: isBufferOverflowed: getRemainingImageCount:
