@@ -73,9 +73,10 @@ def export(
     left_out = _numbers("--without", without, "N(,N)*", "components, such as 2,5") if without else []
     boxes = [_numbers("--region", box, "N,N,N,N", "X,Y,W,H, such as 10,20,32,32") for box in region or ()]
 
+    import numpy as np
+
     from streamer.recording import reader
     from streamer.recording.export import export
-    from streamer.recording.export.tables import Region
 
     with reader.open(rec, skip_damaged=True) as recording:
         for warning in recording.warnings:
@@ -85,6 +86,12 @@ def export(
             if not 1 <= min(left_out) <= max(left_out) <= known:
                 raise UserError(f"--without is {without}, but this recording has components 1 to {known}")
             recording = recording.without([number - 1 for number in left_out])
+        masks, (height, width) = {}, recording.info.shape
+        for x, y, w, h in boxes:
+            if min(w, h) < 1 or x + w > width or y + h > height:
+                raise UserError(f"--region {x},{y},{w},{h} does not lie within the frame of {width}x{height}")
+            mask = masks[f"x{x}_y{y}_w{w}_h{h}"] = np.zeros((height, width), bool)
+            mask[y : y + h, x : x + w] = True
         with progress_bar(out.name) as progress:
             export(
                 recording,
@@ -95,7 +102,7 @@ def export(
                 dark_offset=dark_offset,
                 polarity=polarity,
                 speed=speed,
-                regions=[Region(*box) for box in boxes],
+                regions=masks,
                 progress=progress,
             )
         if (lost := sum(gap.count for gap in recording.gaps)) and out.suffix.lower() in (".tif", ".tiff"):

@@ -30,13 +30,13 @@ def journal_path(path: Path) -> Path:
     return path.with_name(path.name + "-journal")
 
 
-def _connect(path: Path, query: str = "mode=rw") -> sqlite3.Connection:
+def _connect(path: Path, mode: str = "rw") -> sqlite3.Connection:
     # "rw" never creates a file, and falls back to reading where writing is forbidden. SQLite refuses
     # a host in the URI, so a Windows share becomes file:////host/share.
     uri = path.absolute().as_uri()
     uri = uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
     return sqlite3.connect(
-        f"{uri}?{query}", uri=True, timeout=LOCK_WAIT_S, isolation_level=None, check_same_thread=False
+        f"{uri}?mode={mode}", uri=True, timeout=LOCK_WAIT_S, isolation_level=None, check_same_thread=False
     )
 
 

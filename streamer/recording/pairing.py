@@ -2,12 +2,15 @@
 
 from collections.abc import Generator
 from contextlib import closing
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from acquisition.errors import UserError
 from acquisition.files import open_movie
+from acquisition.files.stack import Choice
 from acquisition.source import Frame
 from streamer.recording.raw import raw_path
 from streamer.recording.reader import Recording
@@ -20,7 +23,9 @@ def raw_frames(recording: Recording, raw: Path | None) -> Generator[np.ndarray, 
     """
     if raw is None and not (raw := raw_path(recording.path)).exists():
         raise UserError(f"The raw frames are needed, and there is no {raw}; give the path of the raw movie")
-    with closing(open_movie(raw, fps=recording.fps)) as source:
+    # `compress` keeps the channel, position and slice that were chosen among the settings.
+    chosen: dict[str, Any] = {field.name: recording.info.settings.get(field.name) for field in fields(Choice)}
+    with closing(open_movie(raw, fps=recording.fps, salvage=True, **chosen)) as source:
         if source.info.shape != recording.info.shape:
             raise UserError(
                 f"{raw} has frames of {source.info.width}x{source.info.height} and the recording of "

@@ -2,12 +2,12 @@
 
 import json
 import math
-import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from os import PathLike
 from pathlib import Path
+from time import monotonic
 from typing import Any, Self
 
 import numpy as np
@@ -57,7 +57,7 @@ class Recorder:
         self._log = Log(0)
         self._notes: dict[str, Any] = {}
         self._absorbed = self._checkpointed = self._sampled = 0  # frame counts
-        self._saved_at, self._unsaved = time.monotonic(), False
+        self._saved_at, self._unsaved = monotonic(), False
         self._finished = self._closed = False
         self._writer: Writer | None = None
         self._raw: RawWriter | None = None
@@ -117,11 +117,7 @@ class Recorder:
         """Call this while no frame comes: it saves what a pause would otherwise leave in memory."""
         if self._writer:
             self._worker.check()
-        if (
-            self._unsaved
-            and not self._finished
-            and time.monotonic() - self._saved_at >= 1.5 * self._interval_s
-        ):
+        if self._unsaved and not self._finished and monotonic() - self._saved_at >= 1.5 * self._interval_s:
             self._checkpoint()
 
     def skip(self, gap: Gap) -> None:
@@ -163,7 +159,7 @@ class Recorder:
             store = self._writer.add_segment if closed else self._writer.checkpoint
             job = partial(store, segment, log.fields(frames, self.info.fps), dict(self._notes))
             self._worker.submit(job, until_next=not closed)
-        self._checkpointed, self._saved_at = log.start + frames, time.monotonic()
+        self._checkpointed, self._saved_at = log.start + frames, monotonic()
         self._unsaved = self._checkpointed < self._absorbed
         if closed:
             self._log = log.after(frames)

@@ -1,7 +1,7 @@
 """Writes a recording out for other programs: movies, the whole-field SVD and traces."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from acquisition.errors import UserError
@@ -26,7 +26,7 @@ def export(
     dark_offset: float | None = None,
     polarity: Polarity = "auto",
     speed: float = 1.0,
-    regions: Sequence[tables.Region] = (),
+    regions: tables.Regions | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> None:
     """Write `out`, whose suffix sets the format; with none it is a folder of .npy files.
@@ -71,7 +71,7 @@ def export(
                 if suffix in FACTORS:
                     FACTORS[suffix](recording, draft)
                 else:
-                    (tables.write_csv if suffix else tables.write_folder)(recording, draft, regions)
+                    (tables.write_csv if suffix else tables.write_folder)(recording, draft, regions or {})
                 progress(1, 1)
             for path in taken:
                 (draft / path.name if path != out else draft).rename(path)

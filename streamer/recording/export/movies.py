@@ -90,7 +90,7 @@ class Rest:
         count = max(int(len(recording) / max(WINDOW_S * recording.fps, WINDOW_SAMPLES)), 1)
         self._windows = np.array_split(np.arange(len(recording)), count)
         self._middles_s = np.array([recording.times[window].mean() for window in self._windows])
-        self._level = lru_cache(maxsize=2)(self._measure)
+        self._measured = lru_cache(maxsize=2)(self._measure)
 
     def _measure(self, window: int) -> np.ndarray:
         frames = self._windows[window][spread(len(self._windows[window]), WINDOW_SAMPLES)]
@@ -102,14 +102,19 @@ class Rest:
         light = level - self._dark
         return np.where(light > max(DIM * np.percentile(light, 99), 0), level, np.float32(np.nan))
 
-    def relative(self, image: np.ndarray, time_s: float) -> np.ndarray:
-        """Return (F - rest) / (rest - dark offset), and NaN where there is next to no light."""
+    def level(self, time_s: float) -> np.ndarray:
+        """Return the resting counts (H, W), and NaN where there is next to no light."""
         middles = self._middles_s
         first = int(np.clip(np.searchsorted(middles, time_s) - 1, 0, max(len(middles) - 2, 0)))
-        level = self._level(first)
+        level = self._measured(first)
         if len(middles) > 1:
             share = np.float32((time_s - middles[first]) / (middles[first + 1] - middles[first]))
-            level = level + share * (self._level(first + 1) - level)
+            level = level + share * (self._measured(first + 1) - level)
+        return level
+
+    def relative(self, image: np.ndarray, time_s: float) -> np.ndarray:
+        """Return (F - rest) / (rest - dark offset)."""
+        level = self.level(time_s)
         return (image - level) / (level - self._dark)
 
 

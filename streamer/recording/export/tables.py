@@ -4,9 +4,9 @@ import csv
 import dataclasses
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,13 +17,7 @@ ARRAYS = ("U", "S", "V", "mean", "noise", "trace", "times", "numbers")
 FOLDER_FILES = (*(f"{name}.npy" for name in ARRAYS), "about.json", "traces.csv")
 
 
-class Region(NamedTuple):
-    """A rectangle in pixels, from the top left corner, as Fiji shows it."""
-
-    x: int
-    y: int
-    width: int
-    height: int
+Regions = Mapping[str, np.ndarray]  # a boolean mask (H, W) under each name
 
 
 def _arrays(recording: Recording) -> dict[str, np.ndarray]:
@@ -70,7 +64,7 @@ def write_mat(recording: Recording, path: Path) -> None:
     savemat(path, arrays | _scalars(recording), oned_as="column")
 
 
-def write_folder(recording: Recording, path: Path, regions: Sequence[Region]) -> None:
+def write_folder(recording: Recording, path: Path, regions: Regions) -> None:
     path.mkdir()
     write_csv(recording, path / "traces.csv", regions)
     for name, array in _arrays(recording).items():
@@ -78,31 +72,28 @@ def write_folder(recording: Recording, path: Path, regions: Sequence[Region]) ->
     (path / "about.json").write_text(json.dumps(_about(recording), indent=2), "utf-8")
 
 
-def write_csv(recording: Recording, path: Path, regions: Sequence[Region]) -> None:
+def write_csv(recording: Recording, path: Path, regions: Regions) -> None:
     """Write one row for each frame: the trace, mean counts of the field and of `regions`, components."""
-    height, width = recording.info.shape
-    weights = np.zeros((1 + len(regions), height, width), np.float32)
-    for image, (x, y, w, h) in zip(weights, [Region(0, 0, width, height), *regions], strict=True):
-        if min(x, y) < 0 or min(w, h) < 1 or x + w > width or y + h > height:
-            raise UserError(f"--region {x},{y},{w},{h} does not lie within the frame of {width}x{height}")
-        image[y : y + h, x : x + w] = 1 / (w * h)
+    masks = [np.ones(recording.info.shape, bool), *regions.values()]
+    weights = np.array([mask / np.float32(mask.sum() or np.nan) for mask in masks])
     components = recording.coefficients[:, : recording.rank]
     values = np.column_stack([recording.trace, recording.project(weights), components])
     texts = defaultdict(list)
     for time_s, text in recording.markers:
         texts[min(np.searchsorted(recording.times, time_s - 1e-9), len(recording) - 1)].append(text)
     names = ["frame", "time_s", "trace", "field_counts"]
-    names += [f"x{x}_y{y}_w{w}_h{h}_counts" for x, y, w, h in regions]
+    names += [_inert(f"{name}_counts") for name in regions]
     names += [f"component_{i + 1}" for i in range(components.shape[1])]
     # Excel needs the byte order mark to show accents, but other readers trip on it: write it only then.
-    plain = all(marker.text.isascii() for marker in recording.markers)
+    plain = all(map(str.isascii, [*names, *(marker.text for marker in recording.markers)]))
     with path.open("w", newline="", encoding="utf-8" if plain else "utf-8-sig") as file:
         table = csv.writer(file)
         table.writerow([*names, "marker"])
-        for index, (number, time_s, row) in enumerate(
-            zip(recording.numbers, recording.times, values, strict=True)
-        ):
-            text = "; ".join(texts.get(index, ()))
-            if text.lstrip().startswith(("=", "+", "-", "@")):
-                text = "'" + text  # or a spreadsheet would run it as a formula
-            table.writerow([number, f"{time_s:.6f}", *(f"{value:.7g}" for value in row.tolist()), text])
+        for index, (number, time_s) in enumerate(zip(recording.numbers, recording.times, strict=True)):
+            cells = (f"{value:.7g}" for value in values[index].tolist())
+            table.writerow([number, f"{time_s:.6f}", *cells, _inert("; ".join(texts.get(index, ())))])
+
+
+def _inert(text: str) -> str:
+    """Return `text` so that a spreadsheet does not run it as a formula."""
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
