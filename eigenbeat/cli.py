@@ -17,6 +17,12 @@ for group in (live, view, compress, recordings, report, analysis, doctor):
     app.add_typer(group.app)
 
 
+@app.callback(invoke_without_command=True)
+def start(context: typer.Context) -> None:
+    if context.invoked_subcommand is None:
+        view.start()
+
+
 def main() -> None:
     """Run the command in `sys.argv`."""
     try:

@@ -91,9 +91,9 @@ class Movie:
             products[frames[0] : frames[-1] + 1] += courses @ overlaps
         return products.astype(np.float32)
 
-    def patches(self, frames: slice = slice(None)) -> Iterator[Patch]:
-        """Yield the factors of every tile, segment by segment, cut to a run of frames."""
-        for held, rows, cols, courses, spectra in self._tiles(np.arange(len(self))[frames]):
+    def patches(self, frames: slice = slice(None), touched: np.ndarray | None = None) -> Iterator[Patch]:
+        """Yield each segment's tiles, cut to a run of frames; with a mask (H, W), only those that it touches."""
+        for held, rows, cols, courses, spectra in self._tiles(np.arange(len(self))[frames], touched):
             images = to_pixels(spectra)
             yield Patch(slice(int(held[0]), int(held[-1]) + 1), rows, cols, images[0], images[1:], courses[:, 1:])
 
@@ -134,7 +134,7 @@ class Movie:
     def noise(self) -> np.ndarray:
         """The standard deviation of each pixel's noise in one raw frame, (H, W)."""
         variance = np.zeros(self.shape[1:], np.float32)
-        for segment in self._segments():
+        for segment in self.segments():
             variance += from_codes(segment.noise_codes) ** 2 * (segment.frames / len(self))
         return np.sqrt(variance)
 
@@ -142,7 +142,7 @@ class Movie:
     def peak(self) -> np.ndarray:
         """A segment's highest raw count at the pixels that reached it, and the mean elsewhere, (H, W)."""
         peak = self.mean.copy()
-        for segment in self._segments():
+        for segment in self.segments():
             reached = np.unpackbits(segment.at_top, count=peak.size).reshape(peak.shape).astype(bool)
             np.maximum(peak, segment.top, out=peak, where=reached)
         return peak
@@ -150,12 +150,12 @@ class Movie:
     @cached_property
     def residual_rms(self) -> np.ndarray:
         """The RMS of what was taken for noise in each frame, (T,)."""
-        return np.concatenate([np.zeros(0, np.float32), *(s.residual_rms for s in self._segments())])
+        return np.concatenate([np.zeros(0, np.float32), *(s.residual_rms for s in self.segments())])
 
     def field(self, count: int) -> FieldSVD:
         """Return at most `count` leading terms of the mean-centred SVD of the whole movie."""
         tiles = range(len(self._factors(0).tiles) if self._spans else 0)
-        held = [Factors(segment) for segment in self._segments()]
+        held = [Factors(segment) for segment in self.segments()]
 
         def pieces(tile: int) -> list[tuple[np.ndarray, np.ndarray]]:
             frames = (np.arange(span.start, span.stop) for span in self._spans)
@@ -197,7 +197,8 @@ class Movie:
         """How many whole-field components stand above `noise_edge`. The tiles keep fainter ones too."""
         return int(np.sum(self.singular_values > self.noise_edge))
 
-    def _segments(self) -> Iterator[Segment]:
+    def segments(self) -> Iterator[Segment]:
+        """Yield the segments in order."""
         return map(self._load_segment, range(len(self._spans)))
 
     def _tile(self, factors: Factors, tile: int, frames: np.ndarray, start: int) -> tuple[np.ndarray, np.ndarray]:
