@@ -19,6 +19,16 @@ def screen_bin(shape: tuple[int, int], size: tuple[float, float]) -> int:
     return 2 ** min(max(round(math.log2(shrink)), least, 0), 4)
 
 
+def binned(pixels: np.ndarray, bin: int) -> np.ndarray:
+    """Return a raw frame (H, W) averaged over squares of `bin` pixels, as float32."""
+    values = pixels
+    for axis, side in enumerate(pixels.shape):
+        starts = np.arange(0, side, bin)
+        sizes = np.expand_dims(np.diff(starts, append=side), 1 - axis).astype(np.float32)
+        values = np.add.reduceat(values, starts, axis, np.float32) / sizes
+    return values
+
+
 def clipped(pixels: np.ndarray, saturation: float | None, bin: int) -> np.ndarray:
     """Return which bins of a raw frame (H, W) hold a saturated pixel."""
     mask = np.zeros([-(-side // bin) for side in pixels.shape], np.float32)

@@ -40,7 +40,7 @@ class Record(_Command):
     """Record under the next free name. None leaves the consumer's own setting."""
 
     kind: Literal["record"] = "record"
-    folder: str | None = Field(default=None, max_length=4096)  # heeded only from the consumer's computer
+    folder: str | None = Field(default=None, max_length=4096)  # ignored if open to other computers
     keep_raw: bool | None = None
 
 
