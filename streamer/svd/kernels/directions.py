@@ -1,0 +1,150 @@
+"""Tell signal from noise in the small Gram matrix of a block's frames and the tile's images.
+
+A direction is a unit vector of weights over those rows: a time course.
+"""
+
+import numpy as np
+
+from streamer.svd.kernels import kernel
+from streamer.svd.kernels.products import copy_into, dot
+
+ROUNDING = 4e-7  # of an entry of the Gram matrix, which is summed in float32
+_EDGE_MARGIN = 1.3  # over the Marchenko–Pastur edge
+
+
+@kernel
+def frame_noise(products: np.ndarray, frames: int, pixels: float) -> np.ndarray:
+    """Return the noise energy of each of the first `frames` rows, which have `pixels` independent pixels.
+
+    The inverse of the Gram matrix is the projector onto the noise, over its energy. A projector is its
+    own square, which gives that energy row by row, with no rank to choose first.
+    """
+    size = len(products)
+    inverse = products.copy()
+    for i in range(size):
+        inverse[i, i] += ROUNDING * products[i, i] + 1e-60
+    pivot_row = np.empty(size)
+    for k in range(size):
+        scale = 1 / max(inverse[k, k], ROUNDING * products[k, k] + 1e-60)
+        inverse[k, k] = 1
+        for j in range(size):
+            pivot_row[j] = inverse[k, j] * scale
+        for i in range(size):
+            factor, inverse[i, k] = inverse[i, k], 0
+            for j in range(size):
+                inverse[i, j] -= factor * pivot_row[j]
+        for j in range(size):
+            inverse[k, j] = pivot_row[j]
+    bias = (pixels / max(pixels - size, pixels / 4)) ** 2  # of an inverse Wishart matrix
+    energy = np.empty(frames)
+    for t in range(frames):
+        ratio = inverse[t, t] / dot(inverse[t], inverse[t])
+        energy[t] = bias * ratio if ratio > 0 else 0
+    return energy
+
+
+@kernel
+def noise_edge(energy: float, frames: int, pixels: float) -> float:
+    """Return how far above a frame's noise energy an eigenvalue of pure noise may come."""
+    return _EDGE_MARGIN * energy * (2 * np.sqrt(frames / pixels) + frames / pixels)
+
+
+@kernel
+def orthonormalise(rows: np.ndarray) -> None:
+    """Gram–Schmidt in place; twice, because the rows' sizes differ by many orders."""
+    for i in range(len(rows)):
+        for _ in range(2):
+            for j in range(i):
+                overlap = dot(rows[i], rows[j])
+                for x in range(rows.shape[1]):
+                    rows[i, x] -= overlap * rows[j, x]
+            scale = 1 / np.sqrt(dot(rows[i], rows[i]) + 1e-300)
+            for x in range(rows.shape[1]):
+                rows[i, x] *= scale
+
+
+@kernel
+def with_row(rows: np.ndarray, row: np.ndarray) -> np.ndarray:
+    """Return orthonormal rows with one more."""
+    longer = np.zeros((len(rows) + 1, rows.shape[1]))
+    copy_into(longer, rows)
+    for x in range(len(row)):
+        longer[-1, x] = row[x]
+    orthonormalise(longer)
+    return longer
+
+
+@kernel
+def outside(matrix: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """Return the part of a symmetric matrix that lies outside orthonormal directions."""
+    half = matrix - directions.T @ (directions @ matrix)
+    return half - (half @ directions.T) @ directions
+
+
+@kernel
+def _shifted(matrix: np.ndarray, shift: float) -> np.ndarray:
+    shifted = matrix.copy()
+    for i in range(len(matrix)):
+        shifted[i, i] += shift
+    return shifted
+
+
+@kernel
+def _strongest(matrix: np.ndarray, shift: float) -> np.ndarray:
+    """Return nearly the leading eigenvector, (1, size), of a matrix whose eigenvalues are above `-shift`."""
+    power = _shifted(matrix, shift)
+    power = (power * (1 / np.sqrt(dot(power.ravel(), power.ravel()) + 1e-300))).astype(np.float32)
+    for _ in range(3):
+        power = power @ power
+    start = 0
+    for i in range(len(power)):
+        if power[i, i] > power[start, start]:
+            start = i
+    vector = (power[start : start + 1] @ power @ power).astype(np.float64)
+    orthonormalise(vector)
+    return vector
+
+
+@kernel
+def follow(
+    signal: np.ndarray, frames: int, energy: float, pixels: int, most_spread: float, floor: float
+) -> tuple[np.ndarray, float]:
+    """Return the directions that carry the old images on, and any that stand out of the noise beside them.
+
+    `signal` is the Gram matrix less the noise's share, with the frames first. Correlated noise has
+    fewer independent pixels (Ding et al. 2008); their spread, returned too, is read off what is left.
+    """
+    size = len(signal)
+    white_edge = max(noise_edge(energy, frames, pixels), floor)
+    lifted = _shifted(signal, white_edge / 4)
+    directions = np.zeros((size - frames, size))
+    for k in range(size - frames):
+        directions[k, frames + k] = 1
+    spread = 1.0
+    while True:
+        for _ in range(2):
+            directions = directions @ lifted
+            orthonormalise(directions)
+        free = size - len(directions)
+        if free == 0:
+            break
+        rest = outside(signal, directions)
+        candidate = _strongest(rest, white_edge / 2)
+        value = dot((candidate @ rest)[0], candidate[0])
+        scatter = (dot(rest.ravel(), rest.ravel()) - value**2) / max((free - 1) * (free - 2), 1)
+        spread = min(max(scatter * pixels / (energy**2 + 1e-300), 1.0), most_spread)
+        if not value > max(noise_edge(energy, frames, pixels / spread), floor):
+            break
+        directions = with_row(directions, candidate[0])
+    if len(directions) > 1:
+        directions = eigenvectors(directions @ signal @ directions.T)[1] @ directions
+    return directions, spread
+
+
+@kernel
+def eigenvectors(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a symmetric matrix's eigenvalues and, as rows, its eigenvectors, the largest first."""
+    if len(matrix) == 0:
+        return np.zeros(0), matrix
+    values, vectors = np.linalg.eigh(-matrix)
+    return -values, np.ascontiguousarray(vectors.T)

@@ -1,0 +1,167 @@
+"""Take the noise out of basis images and time courses, in the cosine basis."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamer.svd.kernels import entry, kernel
+from streamer.svd.kernels.directions import eigenvectors
+from streamer.svd.kernels.products import dot, gram
+
+_GUIDE_ORDER = 4  # the factor on the resting image has cosines with fy + fx below this
+_COURSE_SIGMAS = 2.7
+
+
+class Axis(NamedTuple):
+    """Matrices for one side of a tile."""
+
+    cosines: np.ndarray  # (frequency, position)
+    blur: np.ndarray  # (frequency, frequency), averages neighbouring frequencies
+    sums: np.ndarray  # (bin, frequency), from a spectrum to the sums of the sketch
+
+
+@kernel
+def transform(image: np.ndarray, down: Axis, across: Axis) -> np.ndarray:
+    """Return the DCT of an image."""
+    return down.cosines @ image @ across.cosines.T
+
+
+@kernel
+def _power(spectrum: np.ndarray, colour: np.ndarray, variance: float, down: Axis, across: Axis) -> np.ndarray:
+    """Return the power around each frequency, over the noise's."""
+    return down.blur @ (spectrum * spectrum / (colour * np.float32(variance))) @ across.blur.T
+
+
+@kernel
+def shrink(spectrum: np.ndarray, colour: np.ndarray, variance: float, down: Axis, across: Axis) -> np.ndarray:
+    """Return a Wiener-like estimate from a spectrum whose noise has `variance` times `colour`."""
+    result = _power(spectrum, colour, variance, down, across)
+    flat, noisy = result.ravel(), spectrum.ravel()
+    for i in range(len(flat)):
+        power = min(max(flat[i], np.float32(1.35)), np.float32(1e12))
+        flat[i] = noisy[i] * (power - np.float32(1.35) ** 2 / power) / (power + np.float32(0.5))
+    return result
+
+
+@kernel
+def noise_colour(probes: np.ndarray, down: Axis, across: Axis) -> np.ndarray:
+    """Return the noise's spatial spectrum, with mean 1, as the product of a vertical and a horizontal one."""
+    height, width = probes.shape[1:]
+    vertical, horizontal = np.zeros((height, 1), np.float32), np.zeros((width, 1), np.float32)
+    scale = np.float32(1 / np.sqrt(dot(probes.ravel(), probes.ravel()) + 1e-30))
+    for probe in probes:
+        spectrum = transform(probe, down, across)
+        for y in range(height):
+            for x in range(width):
+                power = (spectrum[y, x] * scale) ** 2
+                vertical[y, 0] += power
+                horizontal[x, 0] += power
+    return _smooth_profile(vertical, down.blur) @ _smooth_profile(horizontal, across.blur).T
+
+
+@kernel
+def _smooth_profile(power: np.ndarray, blur: np.ndarray) -> np.ndarray:
+    """Smooth a spectrum (n, 1), but not a peak at frequency 0: that is row or column noise."""
+    if len(power) < 16 or power.sum() == 0:
+        return np.ones((len(power), 1), np.float32)
+    scale, first = np.float32(len(power) / power.sum()), power[0, 0]
+    power[0, 0] = power[1, 0]
+    smooth = blur @ (blur @ (blur @ power))
+    if first > 1.5 * smooth[0, 0]:
+        smooth[0, 0] = first
+    return smooth * scale + np.float32(0.01)
+
+
+@kernel
+def guides(mean: np.ndarray, down: Axis, across: Axis) -> np.ndarray:
+    """Return the spectra, flat, of the mean's texture times slow cosines, from its own spectrum.
+
+    Fluorescence changes in proportion to the resting brightness, so a basis image is mostly that texture
+    times something smooth; and the mean is known far better than the image.
+    """
+    height, width = mean.shape
+    flat = mean.copy()
+    flat[0, 0] = 0
+    texture = down.cosines.T @ flat @ across.cosines
+    spectra = np.empty((_GUIDE_ORDER * (_GUIDE_ORDER + 1) // 2, height * width), np.float32)
+    count = 0
+    for fy in range(_GUIDE_ORDER):
+        half = (down.cosines * down.cosines[fy : fy + 1]) @ texture
+        for fx in range(_GUIDE_ORDER - fy):
+            spectrum = (half @ (across.cosines * across.cosines[fx : fx + 1]).T).ravel()
+            for i in range(len(spectrum)):
+                spectra[count, i] = spectrum[i]
+            count += 1
+    return spectra
+
+
+@kernel
+def shrink_guided(
+    spectrum: np.ndarray, guide: np.ndarray, colour: np.ndarray, variance: float, down: Axis, across: Axis
+) -> np.ndarray:
+    """As `shrink`, after fitting the guides at those frequencies at which little else is going on."""
+    count, size = guide.shape
+    weighted = np.zeros((count + 1, -(-size // 16) * 16), np.float32)
+    fit = np.zeros_like(spectrum)
+    for _ in range(2):
+        weights = _power(spectrum - fit, colour, variance, down, across).ravel()
+        for i, noise in enumerate(colour.ravel()):
+            weights[i] = 1 / np.sqrt(max(weights[i], np.float32(1)) * noise * np.float32(variance))
+        for j in range(count + 1):
+            row = guide[j] if j < count else spectrum.ravel()
+            for i in range(size):
+                weighted[j, i] = row[i] * weights[i]
+        products = gram(weighted, weighted.shape[1])
+        values, vectors = eigenvectors(products[:count, :count].copy())
+        factors = np.zeros((1, count), np.float32)
+        for j in range(count):
+            overlap = dot(vectors[j], products[count, :count])
+            if values[j] > 1e-5 * values[0] and overlap**2 > 3 * values[j]:
+                for i in range(count):
+                    factors[0, i] += vectors[j, i] * (overlap / values[j] - 3 / overlap)
+        fit = (factors @ guide).reshape(spectrum.shape)
+    return fit + shrink(spectrum - fit, colour, variance, down, across)
+
+
+@kernel
+def reflected(index: int, length: int) -> int:
+    """Return the position that `index` reaches in a series mirrored at both ends."""
+    if 0 <= index < length:
+        return index
+    index %= 2 * length
+    return min(index, 2 * length - 1 - index)
+
+
+@entry
+def smooth_course(course: np.ndarray, variance: np.ndarray, cosines: np.ndarray) -> None:
+    """Drop, in place, those cosines of overlapping windows that do not stand out of the noise.
+
+    The others keep their full size, so an upstroke or a one-frame flash stays as sharp as the data show it.
+    """
+    frames, size = len(course), len(cosines)
+    hop = size // 4
+    count = (frames + size - 1) // hop
+    windows, limits = np.empty((count, size), np.float32), np.zeros(count, np.float32)
+    for w in range(count):
+        for i in range(size):
+            t = reflected((w + 1) * hop - size + i, frames)
+            windows[w, i] = course[t]
+            limits[w] += variance[t]
+    spectra = windows @ cosines.T
+    weights = np.zeros(count, np.float32)
+    for w in range(count):
+        limit, kept = limits[w] * np.float32(_COURSE_SIGMAS**2 / size), 0
+        for i in range(size):
+            keep = spectra[w, i] ** 2 > limit
+            spectra[w, i] *= keep
+            kept += keep
+        weights[w] = 1 / max(kept, 0.5)  # the sparser a window, the less noise it holds
+    windows = spectra @ cosines
+    taper = np.sin((np.arange(size) + 0.5) * (np.pi / size))
+    for t in range(frames):
+        value = weight = 0.0
+        for w in range(t // hop, t // hop + 4):
+            i = t + size - (w + 1) * hop
+            value += weights[w] * taper[i] * windows[w, i]
+            weight += weights[w] * taper[i]
+        course[t] = value / weight

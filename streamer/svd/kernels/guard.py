@@ -1,0 +1,71 @@
+"""Find in what a block leaves over the events that are too small or brief for its eigenvalues to show."""
+
+import numpy as np
+
+from streamer.svd.kernels import kernel
+from streamer.svd.kernels.products import dot
+from streamer.svd.kernels.tile import SKETCH, Tile
+
+_FLASH_SIGMAS = 6.5  # of one bin in one frame
+_PIXEL_EXCESS = 3.0  # of a pixel's energy over its usual
+_PIXEL_TRIES = 8
+
+
+@kernel
+def flash(tile: Tile, residual: np.ndarray, energy: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Return the frames of the most striking flash in the residual 8×8 sums (n, bins), or nothing.
+
+    `energy` is each pixel's leftover, and `noise` each frame's share of it.
+    """
+    frames, bins = residual.shape
+    pitch = tile.pitch
+    columns = np.zeros((bins * SKETCH // pitch, pitch), np.float32)
+    for y in range(tile.height):
+        line = energy[y * pitch : (y + 1) * pitch]
+        for x in range(pitch):
+            columns[y // SKETCH, x] += line[x]
+    usual = columns.reshape(bins, SKETCH) @ np.ones(SKETCH, np.float32)
+    # Correlated noise weighs more in a sum of pixels.
+    gain = max(1.0, dot(residual.ravel(), residual.ravel()) / (usual.sum() + 1e-30))
+    best, where = _FLASH_SIGMAS**2 * gain, -1
+    for t in range(frames):
+        for cell in range(bins):
+            if residual[t, cell] ** 2 > best * usual[cell] * noise[t] > 0:
+                best, where = residual[t, cell] ** 2 / (usual[cell] * noise[t]), cell
+    course = np.zeros(frames if where >= 0 else 0)
+    for t in range(len(course)):
+        if residual[t, where] ** 2 > 9 * gain * usual[where] * noise[t]:
+            course[t] = residual[t, where]
+    return course
+
+
+@kernel
+def lone_pixel(
+    tile: Tile, frames: np.ndarray, turn: np.ndarray, images: np.ndarray, energy: np.ndarray
+) -> np.ndarray:
+    """Return the residual of a pixel that does something other than being noisy, or nothing."""
+    count, leftover = len(frames), tile.leftover
+    whole = energy.sum()
+    typical = np.float32(_PIXEL_EXCESS * whole / (tile.height * tile.width))
+    by_history = np.float32(_PIXEL_EXCESS * whole / (leftover.sum() + 1e-30))
+    suspects = 0
+    for p in range(len(energy)):
+        suspects += energy[p] > max(typical, by_history * leftover[p])
+    course = np.zeros(count)
+    tried = np.inf
+    for _ in range(min(suspects, _PIXEL_TRIES)):
+        best, where = 0.0, 0
+        for p in range(len(energy)):
+            excess = energy[p] / max(typical, by_history * leftover[p])
+            if best < excess < tried:
+                best, where = excess, p
+        tried, highest = best, 0.0
+        for t in range(count):
+            course[t] = frames[t, where]
+            for k in range(len(turn)):
+                course[t] -= turn[k, t] * images[k, where]
+            highest = max(highest, course[t] ** 2)
+        squares = dot(course, course)
+        if dot(course[1:], course[:-1]) > 0.5 * squares or (count > 8 and highest > 0.65 * squares):
+            return course
+    return course[:0]

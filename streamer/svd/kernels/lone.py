@@ -1,0 +1,63 @@
+"""Single pixels that go their own way: a hot or dead one, or a signal one pixel wide. No image filter suits them."""
+
+import numpy as np
+
+from streamer.svd.kernels import kernel
+from streamer.svd.kernels.filters import reflected
+from streamer.svd.kernels.products import dot
+
+_MOST_PIXELS = 32
+_SIGMAS = 6.5
+
+
+@kernel
+def split_lone_pixels(images: np.ndarray, image_noise: np.ndarray, pixel_noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Level such pixels in the images (k, h, w); return their flat positions (s,) and what was taken off (s, k).
+
+    `image_noise` (k,) is each image's noise variance, and `pixel_noise` (h, w) each pixel's over the mean.
+    """
+    count, height, width = images.shape
+    positions, found = np.empty(_MOST_PIXELS, np.int32), 0
+    usual = np.empty(count)
+    for k in range(count):
+        bumps = _bumps(images[k]).ravel()
+        usual[k] = dot(bumps, bumps) / len(bumps)
+        for p in range(len(bumps)):
+            if bumps[p] ** 2 > _SIGMAS**2 * usual[k] and found < _MOST_PIXELS:
+                y, x = divmod(p, width)
+                alone = bumps[p] ** 2 > _SIGMAS**2 * image_noise[k] * pixel_noise[y, x]
+                for dy, dx in ((-1, 0), (1, 0), (0, -1), (0, 1)):
+                    near = reflected(y + dy, height) * width + reflected(x + dx, width)
+                    alone &= near == p or abs(bumps[near]) < abs(bumps[p]) * 0.6
+                for other in positions[:found]:
+                    alone &= other != p
+                if alone:
+                    positions[found], found = p, found + 1
+    weights = np.zeros((found, count), np.float32)
+    for s in range(found):
+        y, x = divmod(positions[s], width)
+        for k in range(count):
+            around = neighbours = 0.0
+            for dy, dx in ((-1, 0), (1, 0), (0, -1), (0, 1)):
+                if 0 <= y + dy < height and 0 <= x + dx < width:
+                    around, neighbours = around + images[k, y + dy, x + dx], neighbours + 1
+            bump = images[k, y, x] - around / neighbours
+            if bump**2 > 6 * usual[k]:
+                weights[s, k] = bump
+                images[k, y, x] -= bump
+    return positions[:found].copy(), weights
+
+
+@kernel
+def _bumps(image: np.ndarray) -> np.ndarray:
+    """Return each pixel's height above the mean of its four neighbours."""
+    height, width = image.shape
+    bumps = np.empty((height, width), np.float32)
+    quarter = np.float32(0.25)
+    for y in range(height):
+        above, line, below = image[max(y - 1, 0)], image[y], image[min(y + 1, height - 1)]
+        for x in range(width - 2):
+            bumps[y, x + 1] = line[x + 1] - quarter * (above[x + 1] + below[x + 1] + line[x] + line[x + 2])
+        for x in (0, width - 1):
+            bumps[y, x] = line[x] - quarter * (above[x] + below[x] + line[max(x - 1, 0)] + line[min(x + 1, width - 1)])
+    return bumps

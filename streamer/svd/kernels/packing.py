@@ -1,0 +1,68 @@
+"""Round a tile's factors to the small integers that a segment holds."""
+
+import numpy as np
+
+from streamer.svd.grid import RUN
+from streamer.svd.kernels import entry, kernel
+from streamer.svd.kernels.filters import reflected
+from streamer.svd.kernels.products import copy_into, dot
+from streamer.svd.segment import ESCAPE
+
+Packed = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # extents, steps, values, large
+_IMAGE_STEP, _COURSE_STEP = 0.8, 0.8  # in units of their own noise
+
+
+@entry
+def pack(spectra: np.ndarray, courses: np.ndarray, variances: np.ndarray, cosines: np.ndarray) -> Packed:
+    """Round spectra (1 + k, h, w), mean first, and courses (k + s, T), both in place too.
+
+    `variances` (1 + k + s,) is the noise in one frame, for the mean and for each course.
+    """
+    frames, runs = courses.shape[1], -(-courses.shape[1] // RUN)
+    count = len(spectra) + len(courses)
+    extents, steps = np.zeros((count, 2), np.uint16), np.zeros(count, np.float32)
+    numbers = np.empty(spectra.size + len(courses) * runs * RUN, np.int32)
+    used = 0
+    for index in range(len(spectra)):
+        weight = dot(courses[index - 1], courses[index - 1]) if index else frames
+        step = _IMAGE_STEP * np.sqrt(variances[index] / (weight + 1e-30))
+        steps[index], used = _round(spectra[index], step, extents[index], numbers, used)
+    series = np.empty((1, runs * RUN), np.float32)
+    for k in range(len(courses)):
+        for t in range(runs * RUN):
+            series[0, t] = courses[k, reflected(t, frames)]
+        matrix = cosines @ series.reshape(runs, RUN).T
+        index, step = len(spectra) + k, _COURSE_STEP * np.sqrt(variances[1 + k])
+        steps[index], used = _round(matrix, step, extents[index], numbers, used)
+        copy_into(courses[k : k + 1], (matrix.T @ cosines).reshape(1, -1))
+
+    values, escapes = np.empty(used, np.int8), 0
+    for i in range(used):
+        values[i] = numbers[i]
+        if abs(numbers[i]) >= -ESCAPE:
+            values[i], numbers[escapes] = ESCAPE, numbers[i]
+            escapes += 1
+    return extents, steps, values, numbers[:escapes].copy()
+
+
+@kernel
+def _round(matrix: np.ndarray, step: float, extent: np.ndarray, numbers: np.ndarray, used: int) -> tuple[float, int]:
+    """Append the corner of the rounded matrix that is not zero; return the step and the new length."""
+    flat = matrix.ravel()
+    exact = np.float32(max(step, np.sqrt(dot(flat, flat)) / 2**26, 1e-30))
+    rows = cols = 0
+    for y in range(len(matrix)):
+        last = 0
+        for x in range(matrix.shape[1]):
+            scaled = matrix[y, x] / exact
+            # A lone ±1 costs more bytes than it saves error, so the interval that gives 0 is wider.
+            matrix[y, x] = np.rint(scaled) if abs(scaled) > np.float32(0.6) else np.float32(0)
+            last = max(last, (x + 1) * (matrix[y, x] != 0))
+        rows, cols = y + 1 if last else rows, max(cols, last)
+    extent[0], extent[1] = rows, cols
+    for y in range(rows):
+        line = numbers[used + y * cols :]
+        for x in range(cols):
+            line[x] = matrix[y, x]
+            matrix[y, x] *= exact
+    return exact, used + rows * cols
