@@ -23,6 +23,7 @@ from streamer.svd.options import Options
 from streamer.svd.segment import Segment
 
 SPECTRUM_INTERVAL_S = 1.0
+LAG_S = 0.55  # of the newest frames, at most, may be missing from a checkpoint
 
 
 def checkpoint_interval_s(pixels: int) -> float:
@@ -56,7 +57,7 @@ class Recorder:
         self._interval_s = checkpoint_interval_s(info.height * info.width) if live else math.inf
         self._log = Log(0)
         self._notes: dict[str, Any] = {}
-        self._absorbed = self._checkpointed = self._sampled = 0  # frame counts
+        self._checkpointed = self._sampled = 0  # frames appended by the last checkpoint and spectrum
         self._saved_at, self._unsaved = monotonic(), False
         self._finished = self._closed = False
         self._writer: Writer | None = None
@@ -98,27 +99,26 @@ class Recorder:
             self._log.times_s.append(frame.time_s)
             self.frames += 1
             self._follow_engine(segment)
-        except (KeyboardInterrupt, MemoryError):
+        except BaseException:
             self._finished = True  # stopped half-way, the engine could give wrong frames: keep what is saved
             raise
 
     def _follow_engine(self, segment: Segment | None) -> None:
-        if self.engine.frames > self._absorbed or segment:
-            self._absorbed, self._unsaved = self.engine.frames, True
-            if segment or self._seconds_since(self._sampled) >= SPECTRUM_INTERVAL_S:
-                self._sample_spectrum()
-            if segment:
-                self._close_segment(segment)
-            # By the frames' clock, so that catching up on a backlog makes no extra checkpoints.
-            elif self._seconds_since(self._checkpointed) >= self._interval_s:
-                self._checkpoint()
+        self._unsaved = True
+        # By the frames' clock, so that catching up on a backlog makes no extra checkpoints.
+        if segment:
+            self._close_segment(segment)
+        elif self._seconds_since(self._checkpointed) >= self._interval_s:
+            self._checkpoint()
+        if self.engine.frames == self.frames and self._seconds_since(self._sampled) >= SPECTRUM_INTERVAL_S:
+            self._sample_spectrum()
 
     def tick(self) -> None:
         """Call this while no frame comes: it saves what a pause would otherwise leave in memory."""
         if self._writer:
             self._worker.check()
-        if self._unsaved and not self._finished and monotonic() - self._saved_at >= 1.5 * self._interval_s:
-            self._checkpoint()
+        if self._unsaved and not self._finished and monotonic() - self._saved_at >= self._interval_s + LAG_S:
+            self._checkpoint(paused=True)
 
     def skip(self, gap: Gap) -> None:
         self._log.gaps.append(gap)
@@ -134,23 +134,27 @@ class Recorder:
         self._notes[key] = json.loads(json.dumps(value))
 
     def _seconds_since(self, frames: int) -> float:
-        """Return the time that the absorbed frames after the first `frames` span."""
-        log = self._log
-        if self._absorbed <= max(frames, log.start):
+        """Return the time spanned by the open segment's frames after the recording's first `frames`."""
+        times, first = self._log.times_s, max(frames - self._log.start, 0)
+        if first >= len(times):
             return 0.0
-        first, last = max(frames - log.start, 0), self._absorbed - 1 - log.start
-        span = log.times_s[last] - log.times_s[first] + 1 / self.info.fps
-        return max(span, (last - first + 1) / self.info.fps)  # a clock that stalls must not stop the saving
+        # A clock that stalls must not stop the saving.
+        return max(times[-1] - times[first] + 1 / self.info.fps, (len(times) - first) / self.info.fps)
 
     def _sample_spectrum(self) -> None:
-        spectrum, self._sampled = self.engine.spectrum, self._absorbed
+        spectrum, self._sampled = self.engine.spectrum, self.engine.frames
         self._log.add_spectrum(spectrum.frames, spectrum.singular_values, spectrum.noise_edge, spectrum.rank)
 
-    def _checkpoint(self) -> None:
+    def _checkpoint(self, *, paused: bool = False) -> None:
         if self._writer or self._on_segment:
-            self._hand_on(self.engine.checkpoint(), closed=False)
+            segment = None if paused else self.engine.checkpoint()
+            # Frames that wait for their block to fill may wait long if the camera is triggered.
+            if paused or self._seconds_since(self._log.start + (segment.frames if segment else 0)) > LAG_S:
+                segment = self.engine.peek()
+            self._hand_on(segment, closed=False)
 
     def _close_segment(self, segment: Segment) -> None:
+        self._sample_spectrum()
         self._hand_on(self._refine(segment) if self._refine else segment, closed=True)
 
     def _hand_on(self, segment: Segment | None, *, closed: bool) -> None:
@@ -159,8 +163,8 @@ class Recorder:
             store = self._writer.add_segment if closed else self._writer.checkpoint
             job = partial(store, segment, log.fields(frames, self.info.fps), dict(self._notes))
             self._worker.submit(job, until_next=not closed)
-        self._checkpointed, self._saved_at = log.start + frames, monotonic()
-        self._unsaved = self._checkpointed < self._absorbed
+        self._checkpointed, self._saved_at = self.frames, monotonic()
+        self._unsaved = log.start + frames < self.frames
         if closed:
             self._log = log.after(frames)
         if segment and self._on_segment:
@@ -171,8 +175,6 @@ class Recorder:
         if not self._finished:
             self._finished = True
             if segment := self.engine.finish():
-                self._absorbed = self.engine.frames
-                self._sample_spectrum()
                 self._close_segment(segment)
 
     def close(self, complete: bool = True) -> None:
