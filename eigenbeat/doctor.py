@@ -18,8 +18,9 @@ from acquisition.source import StreamInfo
 from acquisition.sources import DEFAULT_SIZE, open_source
 from eigenbeat import capacity
 
-USUAL_SIZES = [(256, 256), (512, 512), (960, 540), (1280, 1080), (2048, 2048), (2560, 2160)]
+USUAL_SIZES = [(960, 540), (1280, 1080), (2048, 2048), (2560, 2160)]
 LARGEST_TRIAL_SIDE = 1024  # the cost of larger frames is in proportion to their pixels
+LEAST_PIXELS_TO_SCALE = 512 * 512  # in smaller frames the fixed cost of each frame counts
 LEAST_FREE_BYTES = 1e9
 
 
@@ -126,8 +127,8 @@ class Doctor:
         ]
         cores = max(self._cores - self._camera_cores, self._cores / 4)
         pixels_per_s = capacity.sustained_fps(costs, cores) * size[0] * size[1]
-        # Smaller frames would not be faster in proportion: each has a fixed cost.
-        sizes = [(width, height), *((w, h) for w, h in USUAL_SIZES if w * h > width * height)]
+        larger = [(w, h) for w, h in USUAL_SIZES if w * h > width * height >= LEAST_PIXELS_TO_SCALE]
+        sizes = [(width, height), *larger]
         rates = {f"{w}x{h}": pixels_per_s / (w * h) for w, h in sizes}
         text = "should sustain " + ", ".join(f"{name} at {fps:.0f} fps" for name, fps in rates.items())
         yield Finding("Speed", text, figures={"sustained_fps": rates})

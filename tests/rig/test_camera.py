@@ -316,7 +316,8 @@ def test_the_pco_stamp_is_switched_on_read_and_covered(open_mm, tap, options):
         (lambda n: {"Zyla-ElapsedTime-ms": f"{2.5 * n:g} [{0.0025 * n:g} seconds]"}, "Andor time stamp"),
     ],
 )
-def test_a_makers_tags_give_the_time_and_show_losses(open_mm, tap, tags, clock):
+def test_a_makers_tags_give_the_time_and_show_losses(open_mm, tap, monkeypatch, tags, clock):
+    monkeypatch.setattr(camera, "TRIAL_FRAMES", 16)  # enough to outvote the loss, on a busy computer too
     tap.edit_images(
         lambda image: image.tags.update(tags((n := int(image.tags["ImageNumber"])) + 3 * (n >= 2)))
     )
