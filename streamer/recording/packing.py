@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 import zstandard
 
-LEVEL = 3
+SMALL_BYTES = 1 << 17  # up to here the slow level, which saves a tenth, takes only milliseconds
+FAST_LEVEL, SLOW_LEVEL = 1, 15
 
 
-def pack(fields: Mapping[str, Any]) -> bytes:
-    """Return the record that holds `fields`."""
-    compress = zstandard.ZstdCompressor(level=LEVEL).compress
+def pack(fields: Mapping[str, Any], *, lasting: bool = False) -> bytes:
+    """Return the record that holds `fields`. A `lasting` one is worth a little more effort."""
+
+    def compress(data: bytes | memoryview) -> bytes:
+        return zstandard.compress(data, SLOW_LEVEL if lasting and len(data) <= SMALL_BYTES else FAST_LEVEL)
+
     values, arrays, parts = {}, {}, []
     for name, value in fields.items():
         if isinstance(value, np.ndarray):

@@ -79,7 +79,8 @@ class Writer:
     def add_segment(self, segment: Segment, log: Fields, notes: Fields) -> None:
         """Store a closed segment for good."""
         end, number = log["start"] + log["frames"], self._segments
-        factors, state = pack(_fields(segment)), self._state(self._empty_log(end), notes, number + 1)
+        factors = pack(_fields(segment), lasting=True)
+        state = self._state(self._empty_log(end), notes, number + 1)
         with self._transaction(end):
             self._file.put("factors", number, factors)
             self._file.put("log", number, pack({**log, "header": self._header} if number == 0 else log))
