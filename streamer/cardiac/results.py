@@ -24,11 +24,14 @@ class Beat:
     catd50_ms: float = nan
     catd80_ms: float = nan
     catd90_ms: float = nan
+    width50_ms: float = nan
+    width80_ms: float = nan
     tau_ms: float = nan
     alternans: float = nan
     latency_ms: float = nan
     captured: bool | None = None  # None without stimulus times
     condition: str = "baseline"
+    regular: bool = False  # on time and recorded whole, so it belongs in the mean beat
     flags: tuple[str, ...] = ()  # "premature", "pause", "irregular", "gap", "cut short"
 
 
@@ -67,6 +70,7 @@ class Status:
     events: tuple[Event, ...] = ()  # the newest, in order
     gauge: Gauge = Gauge()
     polarity: int = 0  # 1: beats point up, -1: down, 0: not known yet
+    contraction: bool = False  # the signal is motion, as in bright field
     enough_at_beat: int | None = None  # the first beat at which the mean beat was precise enough
     stop_at_s: float | None = None  # set when the run may stop: the end of the beat that allows it
     warnings: tuple[str, ...] = ()  # bleaching, saturation; fit to show as they are

@@ -1,0 +1,118 @@
+"""Finds second rises between the beats, region by region."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamer.cardiac.beats import Train, baseline_drift
+from streamer.cardiac.probes import Tile
+from streamer.cardiac.results import Event
+from streamer.cardiac.timeline import box_mean, white_noise
+from streamer.cardiac.tissue import fold, is_out_of_step, variance
+
+_LEAST_RISE = 0.035  # of the region's beat
+_EARLY_ABOVE = 0.2  # of the beat still to recover
+_STEPS = 50  # to a beat
+_GRAIN = 8  # squares along the side of a region, each of which is in step or not
+
+
+@dataclass(frozen=True)
+class Regions:
+    """Squares of the tiles that were read, less the parts that fire out of step."""
+
+    side: int
+    in_step: list[np.ndarray] | None = None  # for each tile, by grain
+
+    @classmethod
+    def for_tiles(cls, tiles: list[Tile], most: int) -> "Regions":
+        area, side = sum(tile.spectra[0].size for tile in tiles), _GRAIN
+        while area / side**2 > most or (side < 32 and area / (2 * side) ** 2 >= 16):
+            side *= 2
+        return cls(side)
+
+    def refined(self, tiles: list[Tile], places: np.ndarray) -> "Regions":
+        """Learn what is out of step from the beats sampled at frames `places` (n, P)."""
+        in_step = []
+        for tile in tiles:
+            images = tile.binned(self.side // _GRAIN)
+            apart = np.pad(is_out_of_step(*(variance(c, images) for c in fold(tile.courses, places))), 1)
+            apart = apart[:-2] | apart[1:-1] | apart[2:]  # with their rims
+            in_step.append(~(apart[:, :-2] | apart[:, 1:-1] | apart[:, 2:]))
+        return Regions(self.side, in_step)
+
+    def read(self, tiles: list[Tile], mask: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """Return the (T, R) traces and the (R, 4) left, top, right and bottom edges."""
+        traces, boxes = [], []
+        for index, tile in enumerate(tiles):
+            grain = self.side // _GRAIN
+            images = tile.binned(grain)
+            kept = (
+                np.ones(images.shape[1:], "f4") if self.in_step is None else self.in_step[index].astype("f4")
+            )
+            if mask is not None:
+                kept *= mask[tile.rows, tile.cols][::grain, ::grain]
+            down, across = (np.arange(0, length, _GRAIN) for length in kept.shape)
+            sums, area = (
+                np.add.reduceat(np.add.reduceat(a, down, -2), across, -1) for a in (images * kept, kept)
+            )
+            weights = np.where(area >= _GRAIN**2 / 4, sums / np.maximum(area, 1), 0)
+            traces.append(tile.courses @ weights.reshape(len(weights), -1))
+            boxes += [
+                (x, y, min(x + self.side, tile.cols.stop), min(y + self.side, tile.rows.stop))
+                for y in tile.rows.start + grain * down
+                for x in tile.cols.start + grain * across
+            ]
+        return np.hstack(traces), np.array(boxes)
+
+
+def find_aftertransients(
+    train: Train, traces: np.ndarray, boxes: np.ndarray, first_beat: int = 0
+) -> list[Event]:
+    """Return the second rises in (L, R) upward traces, from the beat with index `first_beat` on."""
+    if len(train) <= first_beat:
+        return []
+    timeline, span = train.timeline, float(np.median(train.span))
+    step = max(1, round(span / _STEPS))
+    smooth = box_mean(traces, step)
+    # Denoising leaves slow noise, which differences of neighbouring frames would miss.
+    noise = white_noise(smooth[:: 3 * step][-400:])
+    starts = train.activation - train.lead
+    drift = baseline_drift(smooth, timeline, starts)
+    # The last beat's stretch stops short of the end, where the next upstroke may have begun unseen.
+    stops = np.minimum(np.append(starts[1:], np.inf), timeline.unbroken(train.activation)[1] - 2 * train.lead)
+    events = []
+    for beat in range(first_beat, len(train)):
+        places = np.arange(max(round(starts[beat]), 0), round(stops[beat]), step)
+        upstroke = max(2, round(min(2 * train.lead[beat], 0.7 * train.span[beat]) / step))
+        if len(places) < upstroke + 4:
+            continue
+        levels = smooth[places] - (places - places[0])[:, None].astype("f4") * drift[beat].astype("f4")
+        amplitude = (levels - np.minimum.accumulate(levels))[: upstroke + 2].max(0)
+        size, at, height = _second_rise(levels, amplitude)
+        bar = np.maximum(_LEAST_RISE * np.maximum(amplitude, 0.5 * np.quantile(amplitude, 0.9)), 8 * noise)
+        left = (size > bar) & (size < 2 * amplitude)  # a far larger rise is the region's own, late beat
+        while left.any():
+            strongest = np.argmax(np.where(left, size, 0))
+            same = left & (np.abs(at - at[strongest]) <= _STEPS // 6)
+            left &= ~same
+            (x, y), (right, bottom) = boxes[same, :2].min(0).tolist(), boxes[same, 2:].max(0).tolist()
+            when = "early" if height[strongest] > _EARLY_ABOVE * amplitude[strongest] else "delayed"
+            time_s = float(timeline.seconds(places[at[strongest]]))
+            events.append(
+                Event(time_s=time_s, kind=f"{when} after-transient", box=(x, y, right - x, bottom - y))
+            )
+    return events
+
+
+def _second_rise(levels: np.ndarray, amplitude: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each column's largest quick rise after its decay has begun, its top, and its foot's height."""
+    risen = np.logical_or.accumulate(levels - np.minimum.accumulate(levels) >= 0.9 * amplitude)
+    top = np.maximum.accumulate(np.where(risen, levels, -np.inf))
+    decaying = np.logical_or.accumulate(levels < top - 0.05 * amplitude)
+    begun = np.where(decaying, levels, np.inf)
+    foot = begun.copy()
+    for lag in range(1, min(_STEPS // 6, len(levels))):
+        np.minimum(foot[lag:], begun[:-lag], out=foot[lag:])
+    rise = levels - foot
+    at, columns = rise.argmax(0), np.arange(levels.shape[1])
+    return rise[at, columns], at, foot[at, columns] - levels[0]

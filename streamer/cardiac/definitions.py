@@ -1,0 +1,28 @@
+"""What each measure means here. Tools differ, so every output carries these words."""
+
+_DURATION = "Time from the steepest rise until {}% of the amplitude has recovered."
+_WIDTH = "Time between the upward and downward crossings of the level of {}% recovery."
+
+MEASURES = {
+    "activation_s": "Time of the beat trace's steepest rise, interpolated between frames.",
+    "cycle_length_ms": "Time since the activation before. Unknown where a gap could hide a beat.",
+    "amplitude": "Peak minus the diastolic level at the foot of the upstroke, in counts, less drift.",
+    "dff": "ΔF/F0: amplitude over the diastolic level minus the dark offset. Unknown without that offset.",
+    "rise_ms": "Time from 10% to 90% of the amplitude.",
+    "max_slope_per_s": "Slope at the steepest rise, in counts a second.",
+    **{f"catd{level}_ms": _DURATION.format(level) for level in (30, 50, 80, 90)},
+    **{f"width{level}_ms": _WIDTH.format(level) for level in (50, 80)},
+    "tau_ms": "Time constant of one exponential with a free end level, fitted from 30% recovery on.",
+    "alternans": "1 − small/large, of a beat's amplitude and the mean amplitude of its two neighbours.",
+    "latency_ms": "Time from the stimulus before the beat to its activation.",
+    "captured": "The beat is the first after its stimulus, at the latency that most beats share.",
+}
+HEADLINE = (
+    "From amplitude to alternans, a beat's value is the median over sampled tissue pixels, each aligned on "
+    "its own upstroke, without saturated pixels. For contraction it is that of the beat trace."
+)
+CORRECTED = "Fridericia's correction: the duration over the cube root of the cycle length in seconds."
+PROMISE = (
+    "Enough: in 90% of the tissue that follows the beat, each pixel's denoised mean beat is known to within "
+    "the precision, as RMS error over amplitude. It speaks of the mean beat only, and not of rare events."
+)

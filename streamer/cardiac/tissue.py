@@ -1,0 +1,56 @@
+"""Which pixels are tissue, which are clipped, and which keep a rhythm of their own."""
+
+import numpy as np
+
+from streamer.svd.segment import Segment
+
+_FAINTEST_TISSUE = 0.2  # of the signal-to-noise ratio of the best
+
+
+def variance(courses: np.ndarray, images: np.ndarray) -> np.ndarray:
+    """Return each pixel's mean square of `courses @ images`, for (n, k) and (k, ...)."""
+    flat = images.reshape(len(images), int(np.prod(images.shape[1:])))
+    gram = (courses.T @ courses / max(len(courses), 1)).astype(np.float32)
+    return np.maximum(((gram @ flat) * flat).sum(0), 0).reshape(images.shape[1:])
+
+
+def undrifted(courses: np.ndarray) -> np.ndarray:
+    """Return (n, k) time courses less a cubic, which takes out bleaching."""
+    x = np.linspace(-1, 1, len(courses), dtype=np.float32)
+    trends = np.linalg.qr(np.vander(x, 4))[0]
+    return courses - trends @ (trends.T @ courses)
+
+
+def is_tissue(signal: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Return where `signal` over `noise` is a fair share of the best. A few hot pixels do not set the bar."""
+    usual = np.median(noise[noise > 0]) if (noise > 0).any() else 1.0
+    ratio = signal / np.maximum(noise, 0.3 * usual)
+    ordered = np.sort(ratio, axis=None)
+    best = ordered[-1 - len(ordered) // 500]
+    strong = ordered[ordered > _FAINTEST_TISSUE * best]
+    return ratio > (_FAINTEST_TISSUE * np.quantile(strong, 0.9) if len(strong) else 0)
+
+
+def fold(courses: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return (m, k) samples of the beats at `places` (n, P), and of what does not repeat two beats later."""
+    beats = courses[np.clip(np.rint(places).astype(int), 0, len(courses) - 1)]
+    beats -= beats.mean(1, keepdims=True)
+    changes = (beats[2:] - beats[:-2]) * np.float32(0.5**0.5)
+    return beats.reshape(-1, courses.shape[1]), changes.reshape(-1, courses.shape[1])
+
+
+def is_out_of_step(total: np.ndarray, unrepeated: np.ndarray) -> np.ndarray:
+    """Take the variances of the two results of `fold`."""
+    return unrepeated > 0.4 * total
+
+
+def clipped(segment: Segment, saturation: float | None) -> np.ndarray:
+    """Return the (H, W) pixels that reached the camera's limit.
+
+    A 12-bit camera in a 16-bit file clips below the stated limit, just under a power of two.
+    """
+    top, shape = float(segment.top[0]), (segment.height, segment.width)
+    full_scale = top >= 255 and top + 1 >= 0.999 * 2 ** np.ceil(np.log2(top + 1))
+    if full_scale or (saturation is not None and top >= saturation):
+        return np.unpackbits(segment.at_top, count=shape[0] * shape[1]).reshape(shape).view(bool)
+    return np.zeros(shape, bool)
