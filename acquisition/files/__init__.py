@@ -5,7 +5,7 @@ from pathlib import Path
 
 from acquisition.errors import UserError
 from acquisition.files.arrays import open_mat, open_npy
-from acquisition.files.find import find_movies, holds_frames
+from acquisition.files.find import find_movies, holds_frames, movie_name
 from acquisition.files.folder import frame_files, open_frames
 from acquisition.files.micromanager import open_mmstack, open_ndtiff
 from acquisition.files.ome import open_ome
@@ -14,7 +14,7 @@ from acquisition.files.source import FileSource
 from acquisition.files.stack import Choice, ChoiceNeeded, Stack
 from acquisition.files.tiff import SUFFIXES, open_tiff
 
-__all__ = ["ChoiceNeeded", "FileSource", "find_movies", "open_movie"]
+__all__ = ["ChoiceNeeded", "FileSource", "find_movies", "movie_name", "open_movie"]
 
 
 def open_movie(

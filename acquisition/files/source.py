@@ -52,7 +52,7 @@ class FileSource:
         if first.ndim == 3 and (choice.channel is not None or not _is_grey(first)):
             self._colour = choice.pick(path, {"channel": _COLOURS[: first.shape[2]]})["channel"]
 
-        first = self._checked(first, 0)
+        self.first_frame = first = self._checked(first, 0).copy()  # as stored, stamp and all
         self._cover = Cover.fitting(first) if read_stamp(first) else None
         self._stamp_step, self._times = 0, None
         rate, clock = self._choose_clock(fps)
