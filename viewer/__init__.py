@@ -1,1 +1,1 @@
-"""Everything that imports Qt. It draws and computes nothing else."""
+"""The windows. Everything that imports Qt is here; it draws and computes nothing else."""
