@@ -262,7 +262,7 @@ def source_opener(spec: str, rig: "Rig") -> SourceOpener:
 
 @contextmanager
 def running(spec: str, rig: "Rig", *, folder: Path, keep_raw: bool = False) -> Iterator[Client]:
-    """Preview a source for a window in this process. The client's `poll` raises UserError if the run fails."""
+    """Preview a source for a window in this process. The client's `poll` raises UserError on a failure."""
     with ExitStack() as stack:
         plan = Plan(folder=folder, keep_raw=keep_raw)
         chain = Chain(stack, source_opener(spec, rig), plan, window=False, limit=Limit())

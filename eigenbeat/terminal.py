@@ -26,6 +26,8 @@ Reading = tuple[list[str], list[str], list[str]]  # the figures, the warnings an
 def state_lines(state: State) -> list[str]:
     """Return the answers to: is it recording, is anything lost, is it alive, may I stop?"""
     status, info, cardiac = state.status, state.info, state.cardiac
+    if status.saving and status.phase == "waiting":
+        return ["Finishing the file"]
     if info is None or status.phase == "waiting":
         return ["Starting" if status.phase == "starting" else "Waiting for a producer"]
     doing = (

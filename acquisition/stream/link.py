@@ -62,6 +62,11 @@ class Endpoint:
         return self.url.removeprefix("tcp://")
 
 
+def _readable(socket: zmq.Socket) -> bool:
+    """Unlike `poll`, this keeps the interpreter's lock, which can take long to get back."""
+    return bool(int(socket.get(zmq.EVENTS)) & zmq.POLLIN.value)
+
+
 class _Socket:
     def __init__(self, kind: int, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
@@ -78,7 +83,7 @@ class _Socket:
 
     def receive(self, timeout_s: float = 0.0) -> list[zmq.Frame] | None:
         """Return the parts of the next message, uncopied, or None if none comes in time."""
-        if not self._socket.poll(math.ceil(1000 * timeout_s)):
+        if not (_readable(self._socket) or (timeout_s and self._socket.poll(math.ceil(1000 * timeout_s)))):
             return None
         parts = [self._socket.recv(copy=False)]
         while parts[-1].more:
@@ -86,7 +91,7 @@ class _Socket:
         return parts
 
     def send(self, parts: Sequence[Any]) -> bool:
-        """Queue a message, uncopied and without waiting. Return False if nobody is connected."""
+        """Queue a message, uncopied and without waiting. Return whether it was taken."""
         try:
             self._socket.send_multipart(parts, zmq.DONTWAIT, copy=False)
         except zmq.Again:
@@ -155,14 +160,14 @@ class Dialer(_Socket):
 
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(zmq.DEALER, endpoint)
-        self._socket.immediate = True  # nothing is saved up for a consumer that may come later
         self._socket.sndhwm = 0  # the producer bounds its queue in bytes
         self._socket.reconnect_ivl = 50
         if endpoint.key:
             self._socket.curve_serverkey = self._public_key
-        self._failures = 0
-        self._handshakes = self._socket.get_monitor_socket(
-            zmq.EVENT_HANDSHAKE_SUCCEEDED
+        self._connected, self._failures = False, 0
+        self._events = self._socket.get_monitor_socket(
+            zmq.EVENT_DISCONNECTED
+            | zmq.EVENT_HANDSHAKE_SUCCEEDED
             | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
             | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
             | zmq.EVENT_HANDSHAKE_FAILED_AUTH
@@ -173,14 +178,24 @@ class Dialer(_Socket):
             self.close()
             raise UserError(f"cannot dial {endpoint}: {error.strerror}") from None
 
-    def refusal(self) -> str | None:
-        """Return why the other end will not talk, if so. Call it often: the events queue up."""
-        while self._handshakes.poll(0):
-            event = recv_monitor_message(self._handshakes)["event"]
-            if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+    def send(self, parts: Sequence[Any]) -> bool:
+        """Refuse while there is no connection: nothing is saved up for a consumer that may come later."""
+        # ZeroMQ's IMMEDIATE would do that, but it discards the last answer of a consumer that hangs up.
+        self._follow_connection()
+        return self._connected and super().send(parts)
+
+    def _follow_connection(self) -> None:
+        while _readable(self._events):
+            event = recv_monitor_message(self._events)["event"]
+            self._connected = event == zmq.EVENT_HANDSHAKE_SUCCEEDED
+            if self._connected:
                 self._failures = 0
-            else:  # one without detail may be a consumer that was just closing
+            elif event != zmq.EVENT_DISCONNECTED:  # one without detail may be a consumer that was closing
                 self._failures += 1 if event == zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL else 3
+
+    def refusal(self) -> str | None:
+        """Return why the other end will not talk, if so."""
+        self._follow_connection()
         if self._failures < 3:
             return None
         return (

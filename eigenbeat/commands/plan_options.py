@@ -37,7 +37,7 @@ def _plan(
         bool,
         typer.Option(
             "--until-enough",
-            help=f"Stop once the mean beat is precise enough, or at --seconds (default {ENOUGH_LIMIT_S:.0f}).",
+            help=f"Stop once enough beats are recorded, or at --seconds (default {ENOUGH_LIMIT_S:.0f}).",
         ),
     ] = False,
     precision: Annotated[str | None, _option("P%", "Error allowed in the mean beat. Default: 3%.")] = None,

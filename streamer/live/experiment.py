@@ -252,6 +252,7 @@ class Experiment:
 
     def _finish(self, take: Take, failure: str | None = None) -> None:
         take.failure, take.discarded = failure, not take.produced  # no frame, no file
+        self.summary.backlog_at_end = self._scribe.backlog
         self._scribe.put(take, None)
         self.closing.append(take)
         self.take = None

@@ -47,7 +47,9 @@ class Health:
         phase: Phase = "recording" if recording else "preview" if experiment.take else "waiting"
         frames = take.produced - take.dropped if take else 0
         size = self._bytes_on_disk if recording else 0
-        slow_start = not scribe.ready and time.monotonic() - self._began > 2
+        recorder = take.recorder if take else None
+        saved_bytes = recorder.frames_saved * wire.frame_bytes(recorder.info) if recorder else 0
+        slow_start = not scribe.ready and time.monotonic() - self._began > 4
         return Status(
             phase=phase if scribe.ready else "starting",
             path=str(take.path) if recording and take and take.path else None,
@@ -63,7 +65,7 @@ class Health:
             backlog=scribe.backlog,
             malformed=self.malformed,
             bytes_on_disk=size,
-            ratio=frames * wire.frame_bytes(take.info) / size if take and size else None,
+            ratio=saved_bytes / size if saved_bytes and size else None,
             free_bytes=self._free_bytes,
             live=bool(experiment.take and self._stage.newest and not (receiver.silent or self._stalled)),
             ended=take is not None and receiver.info is None,
@@ -106,5 +108,5 @@ class Health:
         if self._free_bytes is not None and self._free_bytes < LOW_DISK_BYTES:
             warnings.append(f"The disk is nearly full: {self._free_bytes / 1e6:.0f} MB are free.")
         if take:
-            warnings += [take.measures.failure, *take.measures.status.warnings]
+            warnings += [take.measures.failure, take.measures.maps_failure, *take.measures.status.warnings]
         return warnings

@@ -23,6 +23,7 @@ class Measures:
         self.wants_maps = False
         self.segments: tuple[tuple[Any, np.ndarray], ...] = ()  # the newest two, with their frames' times
         self.failure: str | None = None
+        self.maps_failure: str | None = None
         self._thread = thread
         facts = {"fps", "saturation", "dark_offset", "line_time_s", "pixel_size_um"}
         self._settings = info.model_dump(include=facts) | settings
@@ -34,16 +35,16 @@ class Measures:
     def _monitor(self) -> "Monitor":
         from streamer.cardiac.monitor import Monitor  # brings SciPy: not before the first frame
 
-        return Monitor(**self._settings)
+        return Monitor(most_beats=200, **self._settings)
 
-    def update(self, segment: Any, times_s: np.ndarray, closed: bool) -> None:
+    def update(self, segment: Any, times_s: np.ndarray, closed: bool, modes: int) -> None:
         """Queue a segment, in place of a checkpoint that is still waiting."""
         self.segments = (*self._closed, (segment, times_s))
         if closed:
             self._closed = self.segments[-1:]
         if self._checkpoint:
             self._checkpoint.cancel()
-        self._last = self._submit(lambda: self._update(segment, times_s, closed))
+        self._last = self._submit(lambda: self._update(segment, times_s, closed, modes))
         self._checkpoint = None if closed else self._last
 
     def mark(self, time_s: float, text: str) -> None:
@@ -60,14 +61,17 @@ class Measures:
         if self._last:
             wait([self._last])
 
-    def _update(self, segment: Any, times_s: np.ndarray, closed: bool) -> None:
-        self._monitor.update(segment, times_s, closed)
+    def _update(self, segment: Any, times_s: np.ndarray, closed: bool, modes: int) -> None:
+        self._monitor.update(segment, times_s, closed, modes=modes)
         self.status = self._monitor.status
         if self.wants_maps:
             self._map()
 
     def _map(self) -> None:
-        self.maps = self._monitor.maps()
+        try:
+            self.maps, self.maps_failure = self._monitor.maps(), None
+        except Exception as error:  # no reason to give up the beats and the gauge
+            self.maps, self.maps_failure = None, f"The maps could not be made ({error!r})."
 
     def _submit(self, job: Callable[[], None]) -> Future[None]:
         def guarded() -> None:

@@ -47,6 +47,7 @@ class Summary:
     viewer_fps: float | None = None
     trace_latency_ms_p95: float | None = None
     backlog_peak: int = 0  # frames
+    backlog_at_end: int = 0
     bytes_on_disk: int = 0
     beats: int = 0  # this and the next two: of the last recording
     enough_at_beat: int | None = None

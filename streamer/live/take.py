@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from acquisition.errors import UserError
 from acquisition.source import Frame, Gap, StreamInfo
@@ -109,6 +110,7 @@ class Scribe:
             from streamer.svd.engine import warm_up
 
             warm_up()
+            threadpool_limits(1)  # BLAS threads would spin on the cores that the frames need
         except Exception as error:
             self.error = error
             return
@@ -146,8 +148,8 @@ class Scribe:
         from streamer.recording.recorder import Recorder
 
         def on_segment(segment: Any, times_s: np.ndarray, closed: bool) -> None:
-            if closed or not self.hurry:
-                take.measures.update(segment, times_s, closed)
+            if take.recorder and (closed or not self.hurry):
+                take.measures.update(segment, times_s, closed, take.recorder.engine.spectrum.rank)
             _note_measures(take)
 
         plan = self._plan
