@@ -10,7 +10,6 @@ from numba import njit
 from simulators.rhythm import TICK_S, Rhythm
 
 Signal = Callable[[int, int], np.ndarray]  # (first tick, count) -> values
-_TABLE_TICKS = 10_000
 
 
 @dataclass(frozen=True)
@@ -48,9 +47,9 @@ class Scene:
 
 
 class _Lookup:
-    """A layer with a second of its signals tabulated, so that a pixel costs one look-up."""
+    """A layer with its signals tabulated `ticks` ahead, so that a pixel costs one look-up."""
 
-    def __init__(self, layer: Layer, line_time_s: float) -> None:
+    def __init__(self, layer: Layer, line_time_s: float, ticks: int) -> None:
         lit = layer.gain != 0
         rows, cols = (np.flatnonzero(lit.any(axis=axis)) for axis in (1, 0))
         self.box = np.s_[rows[0] : rows[-1] + 1, cols[0] : cols[-1] + 1] if rows.size else np.s_[0:1, 0:1]
@@ -60,7 +59,7 @@ class _Lookup:
         used = np.bincount(kinds.ravel()) > 0
         self.signals = [layer.signals[kind] for kind in np.flatnonzero(used)]
         self.latest = int(delays.max())
-        self.length = _TABLE_TICKS + int(np.ptp(delays))
+        self.ticks, self.length = ticks, ticks + int(np.ptp(delays))
         self.index = ((np.cumsum(used) - 1)[kinds] * self.length + self.latest - delays).astype(np.uint32)
         self.gain = np.ascontiguousarray(layer.gain[self.box], np.float32)
         self.start: int | None = None
@@ -68,7 +67,7 @@ class _Lookup:
 
     def add(self, tick: int, base: np.ndarray, out: np.ndarray) -> None:
         """Set `out` to `base` plus this layer, inside the layer's box."""
-        if self.start is None or not 0 <= tick - self.start < _TABLE_TICKS:
+        if self.start is None or not 0 <= tick - self.start < self.ticks:
             self.start = tick
             tables = [signal(tick - self.latest, self.length) for signal in self.signals]
             self.table = np.concatenate(tables, dtype=np.float32)
@@ -79,11 +78,12 @@ class _Lookup:
 class Renderer:
     """Draws a scene, each row `line_time_s` later than the one above. For one thread at a time."""
 
-    def __init__(self, scene: Scene, line_time_s: float = 0.0) -> None:
+    def __init__(self, scene: Scene, line_time_s: float, fps: float) -> None:
+        ticks = round(1 / TICK_S) if fps > 4 else 1  # a table pays only if several frames use it
         self._scene = scene
         self._rest = np.ascontiguousarray(scene.rest, np.float32)
-        self._layers = [_Lookup(layer, line_time_s) for layer in scene.layers]
-        self._strain = scene.strain and _Lookup(scene.strain, line_time_s)
+        self._layers = [_Lookup(layer, line_time_s, ticks) for layer in scene.layers]
+        self._strain = scene.strain and _Lookup(scene.strain, line_time_s, ticks)
         self._light = self._rest.copy()
         self._zero, self._strained, self._moved = np.zeros((3, *self._rest.shape), np.float32)
 

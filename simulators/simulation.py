@@ -50,7 +50,7 @@ class Simulation:
         self.scene, self.fps, self.shape = scene, fps, scene.rest.shape
         self.sensor = Sensor(camera or Camera(), self.shape, photons, seed)
         self.pixel_size_um = scene.field_um / max(self.shape)
-        self._render = Renderer(scene, self.sensor.camera.line_time_s)
+        self._render = Renderer(scene, self.sensor.camera.line_time_s, fps)
 
     def frame(self, number: int) -> np.ndarray:
         """Return what the camera gives at `number / fps` seconds: (H, W) integers."""
@@ -130,16 +130,17 @@ class Simulation:
                 return signal
             if (signal.rhythm.period_s, signal.rhythm.first_s) != (rhythm.period_s, rhythm.first_s):
                 return lambda _, count: np.full(count, signal.long_run_mean())
-            span = {} if signal.rhythm == rhythm else {"start_s": signal.rhythm.start_s}
-            span |= {} if signal.rhythm == rhythm else {"stop_s": signal.rhythm.stop_s}
-            return replace(signal, rhythm=replace(rhythm.steady(), **span))  # type: ignore[arg-type]
+            if signal.rhythm == rhythm:
+                return replace(signal, rhythm=rhythm.steady())
+            span = replace(rhythm.steady(), start_s=signal.rhythm.start_s, stop_s=signal.rhythm.stop_s)
+            return replace(signal, rhythm=span)  # the beats before a drug, or those after it
 
         def steadied(layer: Layer) -> Layer:
             return replace(layer, signals=[steady(signal) for signal in layer.signals])
 
         layers, strain = [steadied(layer) for layer in self.scene.layers], self.scene.strain
         scene = replace(self.scene, layers=layers, strain=strain and steadied(strain))
-        render, offsets_s = Renderer(scene, self.sensor.camera.line_time_s), list(offsets_s)
+        render, offsets_s = Renderer(scene, self.sensor.camera.line_time_s, self.fps), list(offsets_s)
         total = np.zeros((len(offsets_s), *self.shape), np.float32)
         for beat in beats:
             for image, offset_s in zip(total, offsets_s, strict=True):

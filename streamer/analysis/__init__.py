@@ -1,1 +1,1 @@
-"""Methods on the factors of a finished movie: sources, epochs, alignment and completion."""
+"""Methods that work on a movie's factors: independent components, epochs, alignment, completion."""
