@@ -21,7 +21,7 @@ SHOWN_FINDINGS = 5
 @app.command()
 def info(
     rec: Rec,
-    check: Annotated[bool, typer.Option("--check", help="Test every checksum, even past 200 MB.")] = False,
+    check: Annotated[bool, typer.Option("--check", help="Test every checksum, even past 50 MB.")] = False,
     as_json: Json = False,
 ) -> None:
     """Say what a recording holds, and whether it is complete and intact."""

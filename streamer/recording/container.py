@@ -115,7 +115,7 @@ class Container:
                 application = version = 0
             if application != APPLICATION_ID:
                 raise UserError(
-                    f"{path} is not an eigenbeat recording, or its first kilobyte is destroyed; "
+                    f"{path} is not an eigenbeat recording, or its very beginning is destroyed; "
                     "`eigenbeat compress` makes a recording from a movie"
                 )
             if version > FORMAT_VERSION:
@@ -151,7 +151,7 @@ class Container:
         pieces: list[bytes] = []
         while not pieces or len(pieces[-1]) == PIECE_BYTES:
             row = number * IDS_PER_RECORD + len(pieces)
-            found = self._one(f"SELECT crc, CAST(data AS BLOB) FROM {table} WHERE id = {row}")
+            found = self._one(f"SELECT crc, CAST(data AS BLOB) FROM {table} WHERE rowid = {row}")
             if not found or found[1] is None or found[0] != _checksum(row, found[1]):
                 return None
             pieces.append(found[1])
@@ -159,7 +159,7 @@ class Container:
 
     def last(self, table: str) -> int:
         """Return the highest record number in `table`, or -1 if there is none to be read."""
-        found = self._one(f"SELECT id FROM {table} ORDER BY id DESC LIMIT 1")
+        found = self._one(f"SELECT rowid FROM {table} ORDER BY rowid DESC LIMIT 1")
         return found[0] // IDS_PER_RECORD if found else -1
 
     def state(self) -> bytes | None:

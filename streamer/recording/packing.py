@@ -68,7 +68,7 @@ def _planes(array: np.ndarray) -> np.ndarray:
 
 def _from_planes(data: bytes, dtype: np.dtype) -> np.ndarray:
     planes = np.frombuffer(data, np.uint8).reshape(dtype.itemsize, -1)
-    flat = planes[-1].astype(f"u{dtype.itemsize}")
+    flat = planes[-1].astype(f"u{dtype.itemsize}", copy=False)
     for plane in planes[-2::-1]:  # several times faster than a transposed copy
         flat <<= 8
         flat |= plane

@@ -21,7 +21,8 @@ def raw_frames(recording: Recording, raw: Path | None) -> Generator[np.ndarray, 
 
     `raw` is any movie that `compress` takes. None stands for the file that --keep-raw wrote.
     """
-    if raw is None and not (raw := raw_path(recording.path)).exists():
+    raw = raw or raw_path(recording.path)
+    if not raw.exists():
         raise UserError(f"The raw frames are needed, and there is no {raw}; give the path of the raw movie")
     # `compress` keeps the channel, position and slice that were chosen among the settings.
     chosen: dict[str, Any] = {field.name: recording.info.settings.get(field.name) for field in fields(Choice)}

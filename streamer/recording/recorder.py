@@ -160,7 +160,7 @@ class Recorder:
     def _hand_on(self, segment: Segment | None, *, closed: bool) -> None:
         frames, log = segment.frames if segment else 0, self._log
         if self._writer:
-            store = self._writer.add_segment if closed else self._writer.checkpoint
+            store: Callable = self._writer.add_segment if closed else self._writer.checkpoint
             job = partial(store, segment, log.fields(frames, self.info.fps), dict(self._notes))
             self._worker.submit(job, until_next=not closed)
         self._checkpointed, self._saved_at = self.frames, monotonic()

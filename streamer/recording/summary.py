@@ -7,7 +7,7 @@ import numpy as np
 
 from streamer.recording.contents import Contents
 
-QUICK_CHECK_BYTES = 200_000_000  # a larger file takes too long to read just for a look
+QUICK_CHECK_BYTES = 50_000_000  # a larger file takes too long to read just for a look
 LISTED = 10  # gaps or markers in the text; the JSON has them all
 
 

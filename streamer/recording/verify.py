@@ -27,7 +27,7 @@ LENGTHS = (1, 8, CHUNK_FRAMES)  # of a box, in frames
 CERTAIN_Z = 8.0  # Gaussian noise gives this once in 1e15 boxes; the rest is room for heavier tails
 SERIOUS_SHARE = 0.2
 MOST_FINDINGS = 20
-LEFTOVER = np.dtype([("counts", "f4"), ("z", "f4"), ("frame", "i4"), ("frames", "i4")])
+LEFTOVER = {"counts": "f4", "z": "f4", "frame": "i4", "frames": "i4"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,7 +152,7 @@ class _Scale:
         self.side = side
         self._areas = np.outer(*(np.minimum(side, n - np.arange(0, n, side)) for n in shape))
         self._swings = np.zeros(self._areas.shape, np.float32)  # within a chunk, so bleaching adds little
-        self._leftovers = np.zeros(self._areas.shape, LEFTOVER)
+        self._leftovers = np.zeros(self._areas.shape, list(LEFTOVER.items()))
 
     def search(
         self, residual: np.ndarray, kept: np.ndarray, variance: np.ndarray, first: int, rows: slice
@@ -172,9 +172,7 @@ class _Scale:
                 counts = total[window] / (length * areas)
                 larger = certain[window] & (np.abs(counts) > np.abs(largest["counts"]))
                 z = total[window] / np.sqrt(noise[window])
-                for name, values in zip(
-                    largest.dtype.names, (counts, z, first + starts[window], length), strict=True
-                ):
+                for name, values in zip(LEFTOVER, (counts, z, first + starts[window], length), strict=True):
                     np.copyto(largest[name], values, where=larger, casting="unsafe")
 
     def findings(self) -> list[Finding]:

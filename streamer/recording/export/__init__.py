@@ -1,7 +1,9 @@
 """Writes a recording out for other programs: movies, the whole-field SVD and traces."""
 
-import tempfile
-from collections.abc import Callable
+import secrets
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from acquisition.errors import UserError
@@ -56,22 +58,31 @@ def export(
     for path in filter(Path.exists, taken):
         raise UserError(f"{path} exists and is never overwritten; choose another name or delete it")
 
-    with explained(out):
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(".part", "export-", out if out.is_dir() else out.parent) as folder:
-            draft = Path(folder, "draft" + suffix)
-            if suffix in MOVIES:
-                clip = Clip(recording, movie, frames, raw=raw, dark_offset=dark_offset, polarity=polarity)
-                if suffix == ".mp4":
-                    write_video(clip, draft, speed, progress)
-                else:
-                    write_tiff(clip, draft, progress)
+    with explained(out), _scratch(out if out.is_dir() else out.parent) as folder:
+        draft = folder / f"draft{suffix}"
+        if suffix in MOVIES:
+            clip = Clip(recording, movie, frames, raw=raw, dark_offset=dark_offset, polarity=polarity)
+            if suffix == ".mp4":
+                write_video(clip, draft, speed, progress)
             else:
-                progress(0, 1)
-                if suffix in FACTORS:
-                    FACTORS[suffix](recording, draft)
-                else:
-                    (tables.write_csv if suffix else tables.write_folder)(recording, draft, regions or {})
-                progress(1, 1)
-            for path in taken:
-                (draft / path.name if path != out else draft).rename(path)
+                write_tiff(clip, draft, progress)
+        else:
+            progress(0, 1)
+            if suffix in FACTORS:
+                FACTORS[suffix](recording, draft)
+            else:
+                (tables.write_csv if suffix else tables.write_folder)(recording, draft, regions or {})
+            progress(1, 1)
+        for path in taken:
+            (draft / path.name if path != out else draft).rename(path)
+
+
+@contextmanager
+def _scratch(parent: Path) -> Iterator[Path]:
+    # Not tempfile: on Windows, a file moved out of its private folders stays closed to colleagues.
+    folder = parent / f"export-{secrets.token_hex(4)}.part"
+    folder.mkdir(parents=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -16,7 +16,7 @@ from streamer.recording.reader import Recording
 Kind = Literal["denoised", "dff", "residual"]
 Polarity = Literal["auto", "up", "down"]
 
-CHUNK_PIXELS = 1 << 24  # decoded at a time
+CHUNK_PIXELS = 1 << 25  # decoded at a time
 WINDOW_S = 10.0  # holds the slowest beat, and is short against bleaching
 WINDOW_SAMPLES = 64
 REST_PERCENTILE = 10
