@@ -4,7 +4,7 @@ import dataclasses
 import json
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -41,6 +41,20 @@ def _numbers(option: str, text: str, pattern: str, example: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", text)]
 
 
+def region_masks(texts: list[str], shape: tuple[int, int]) -> dict[str, Any]:
+    """Return a named boolean mask of `shape` (H, W) for each --region as typed."""
+    import numpy as np
+
+    masks, (height, width) = {}, shape
+    for text in texts:
+        x, y, w, h = _numbers("--region", text, "N,N,N,N", "X,Y,W,H, such as 10,20,32,32")
+        if min(w, h) < 1 or x + w > width or y + h > height:
+            raise UserError(f"--region {text} does not lie within the frame of {width}x{height}")
+        mask = masks[f"x{x}_y{y}_w{w}_h{h}"] = np.zeros(shape, bool)
+        mask[y : y + h, x : x + w] = True
+    return masks
+
+
 @app.command()
 def export(
     rec: Rec,
@@ -71,9 +85,6 @@ def export(
     """Write a movie, the whole-field SVD or traces for other programs."""
     span = _numbers("--frames", frames, "N:N", "a range, such as 100:200") if frames else [None]
     left_out = _numbers("--without", without, "N(,N)*", "components, such as 2,5") if without else []
-    boxes = [_numbers("--region", box, "N,N,N,N", "X,Y,W,H, such as 10,20,32,32") for box in region or ()]
-
-    import numpy as np
 
     from streamer.recording import reader
     from streamer.recording.export import export
@@ -86,12 +97,7 @@ def export(
             if not 1 <= min(left_out) <= max(left_out) <= known:
                 raise UserError(f"--without is {without}, but this recording has components 1 to {known}")
             recording = recording.without([number - 1 for number in left_out])
-        masks, (height, width) = {}, recording.info.shape
-        for x, y, w, h in boxes:
-            if min(w, h) < 1 or x + w > width or y + h > height:
-                raise UserError(f"--region {x},{y},{w},{h} does not lie within the frame of {width}x{height}")
-            mask = masks[f"x{x}_y{y}_w{w}_h{h}"] = np.zeros((height, width), bool)
-            mask[y : y + h, x : x + w] = True
+        masks = region_masks(region or [], recording.info.shape)
         with progress_bar(out.name) as progress:
             export(
                 recording,

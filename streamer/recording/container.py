@@ -111,7 +111,7 @@ class Container:
                 application, version = self._identify_with_journal()
             except sqlite3.OperationalError as error:
                 raise UserError(f"{path} cannot be read: {error}") from error
-            except sqlite3.DatabaseError:
+            except (sqlite3.DatabaseError, UnicodeDecodeError):
                 application = version = 0
             if application != APPLICATION_ID:
                 raise UserError(
@@ -178,7 +178,7 @@ class Container:
                 return self._db.execute(query).fetchone()
             except sqlite3.ProgrammingError as error:
                 raise ValueError(f"{self._path} has been closed; open it again to read it") from error
-            except sqlite3.DatabaseError as error:
+            except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
                 # A lock or an unplugged drive is no damage to the file, and must not be reported as such.
                 if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_IOERR_")):
                     raise UserError(f"{self._path} cannot be read now: {error}") from error

@@ -2,7 +2,6 @@
 
 from collections.abc import Generator
 from contextlib import closing
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,6 @@ import numpy as np
 
 from acquisition.errors import UserError
 from acquisition.files import open_movie
-from acquisition.files.stack import Choice
 from acquisition.source import Frame
 from streamer.recording.raw import raw_path
 from streamer.recording.reader import Recording
@@ -25,7 +23,8 @@ def raw_frames(recording: Recording, raw: Path | None) -> Generator[np.ndarray, 
     if not raw.exists():
         raise UserError(f"The raw frames are needed, and there is no {raw}; give the path of the raw movie")
     # `compress` keeps the channel, position and slice that were chosen among the settings.
-    chosen: dict[str, Any] = {field.name: recording.info.settings.get(field.name) for field in fields(Choice)}
+    axes = "channel", "position", "z", "time_axis"
+    chosen: dict[str, Any] = {axis: recording.info.settings.get(axis) for axis in axes}
     with closing(open_movie(raw, fps=recording.fps, salvage=True, **chosen)) as source:
         if source.info.shape != recording.info.shape:
             raise UserError(

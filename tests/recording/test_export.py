@@ -107,6 +107,16 @@ def test_dff_is_right_under_bleaching_whichever_way_beats_point(tmp_path, shell,
     assert np.isnan(dff[:, :, 12:]).all()
 
 
+def test_a_gap_in_a_decay_does_not_turn_dff_over(wave, tmp_path, shell):
+    peak = 100 + int(wave.clean[100:200].mean(axis=(1, 2)).argmax())
+    with Recorder(tmp_path / "a", info_of(wave.raw, dark_offset=wave.dark), OPTIONS) as recorder:
+        for number in [*range(peak), *range(peak + 40, 320)]:
+            recorder.append(Frame(number, number / 100, wave.raw[number]))
+    assert shell("export", tmp_path / "a", tmp_path / "a.tif", "--movie", "dff") == 0
+    dff = tifffile.imread(tmp_path / "a.tif")
+    assert np.nanpercentile(dff, 99) > 0.3 and np.nanpercentile(dff, 1) > -0.1
+
+
 def test_residual_is_raw_less_denoised(wave, denoised, tmp_path, shell):
     assert shell("export", wave.path, tmp_path / "a.tif", "--movie", "residual", "--frames", "7:40") == 0
     np.testing.assert_allclose(read_tiff(tmp_path / "a.tif")[0], (wave.raw - denoised)[7:40], atol=0.01)

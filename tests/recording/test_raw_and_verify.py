@@ -116,3 +116,10 @@ def test_other_raw_frames_do_not_pass(wave, tmp_path, shell, change, said):
 
 def test_missing_raw_frames_are_named(four_segments, shell):
     assert shell("verify", four_segments.path) == 1 and "four.ome.tif" in shell.err
+
+
+def test_the_channel_that_was_compressed_is_the_one_compared(wave, tmp_path, shell):
+    movie = np.stack([wave.raw[::-1][:100], wave.raw[:100]], axis=1)
+    tifffile.imwrite(tmp_path / "two.tif", movie, imagej=True, metadata={"axes": "TCYX", "finterval": 0.01})
+    assert shell("compress", tmp_path / "two.tif", "--channel", 1, "--out", tmp_path / "a.eigenbeat") == 0
+    assert shell("verify", tmp_path / "a.eigenbeat", tmp_path / "two.tif") == 0

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from acquisition.errors import UserError
+from streamer.cardiac.results import Polarity
 from streamer.recording.export import tables
-from streamer.recording.export.movies import Clip, Kind, Polarity
+from streamer.recording.export.movies import Clip, Kind
 from streamer.recording.export.tiff import write_tiff
 from streamer.recording.export.video import write_video
 from streamer.recording.reader import Recording

@@ -4,17 +4,19 @@ import math
 from collections.abc import Iterator
 from contextlib import closing
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from acquisition.errors import UserError
+from streamer.cardiac.results import Polarity
 from streamer.recording.pairing import raw_frames
 from streamer.recording.reader import Recording
+from streamer.svd.movie import Movie
 
 Kind = Literal["denoised", "dff", "residual"]
-Polarity = Literal["auto", "up", "down"]
 
 CHUNK_PIXELS = 1 << 25  # decoded at a time
 WINDOW_S = 10.0  # holds the slowest beat, and is short against bleaching
@@ -85,7 +87,7 @@ class Rest:
                 "--dark-offset, the counts with no light (0 if they have been subtracted)"
             )
         self._recording, self._dark = recording, np.float32(dark)
-        up = _rises_faster_than_it_falls(recording) if polarity == "auto" else polarity == "up"
+        up = _beats_point_up(recording) if polarity == "auto" else polarity == "up"
         self._percentile = REST_PERCENTILE if up else 100 - REST_PERCENTILE
         count = max(int(len(recording) / max(WINDOW_S * recording.fps, WINDOW_SAMPLES)), 1)
         self._windows = np.array_split(np.arange(len(recording)), count)
@@ -118,7 +120,13 @@ class Rest:
         return (image - level) / (level - self._dark)
 
 
-def _rises_faster_than_it_falls(recording: Recording) -> bool:
-    """A beat's upstroke is its steepest part, whichever way the dye points it."""
-    field = recording.project(np.ones((1, *recording.info.shape), np.float32))[:, 0]
-    return bool(np.sum(np.diff(field.astype(float)) ** 3) >= 0)
+def _beats_point_up(recording: Recording) -> bool:
+    """Go by what the run was told, or else by its first beats."""
+    from streamer.cardiac.settings import Settings
+    from streamer.cardiac.study import follow
+
+    opening = Movie(list(islice(recording.segments(), 2)))
+    settings = Settings(
+        fps=recording.fps, polarity=recording.notes.get("cardiac", {}).get("polarity", "auto")
+    )
+    return follow(opening, recording.times[: len(opening)], settings)[0].status.polarity >= 0

@@ -82,7 +82,7 @@ def write_csv(recording: Recording, path: Path, regions: Regions) -> None:
     for time_s, text in recording.markers:
         texts[min(np.searchsorted(recording.times, time_s - 1e-9), len(recording) - 1)].append(text)
     names = ["frame", "time_s", "trace", "field_counts"]
-    names += [_inert(f"{name}_counts") for name in regions]
+    names += [inert(f"{name}_counts") for name in regions]
     names += [f"component_{i + 1}" for i in range(components.shape[1])]
     # Excel needs the byte order mark to show accents, but other readers trip on it: write it only then.
     plain = all(map(str.isascii, [*names, *(marker.text for marker in recording.markers)]))
@@ -91,9 +91,9 @@ def write_csv(recording: Recording, path: Path, regions: Regions) -> None:
         table.writerow([*names, "marker"])
         for index, (number, time_s) in enumerate(zip(recording.numbers, recording.times, strict=True)):
             cells = (f"{value:.7g}" for value in values[index].tolist())
-            table.writerow([number, f"{time_s:.6f}", *cells, _inert("; ".join(texts.get(index, ())))])
+            table.writerow([number, f"{time_s:.6f}", *cells, inert("; ".join(texts.get(index, ())))])
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """Return `text` so that a spreadsheet does not run it as a formula."""
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
