@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +16,7 @@ SHORTEST_USUAL_INTERVAL_S = 0.015  # anything faster is a sampled trace, not a l
 _UNITS = {
     "s|secs?|seconds?": 1.0,
     "ms|msecs?|milliseconds?": 1e-3,
-    "[uµμ\ufffd]s|microseconds?": 1e-6,  # a µ from an older Windows program is no UTF-8
+    "[uμ\ufffd]s|microseconds?": 1e-6,  # a µ from an older Windows program is no UTF-8
     "min|minutes?": 60.0,
 }
 _UNIT = "|".join(_UNITS)
@@ -24,6 +25,8 @@ _NOT_TIME = re.compile(
     r"\b(durations?|width|end|stop|offset|intervals?|period|delay|isi|frames?|samples?|hz)\b"
 )
 _NUMBER = re.compile(rf"(?P<digits>[-+]?[.,]?\d[\d.,'’\s]*?(e[-+]?\d+)?) ?(?P<unit>{_UNIT})?")
+_COMMENT = re.compile(r"#(?!n/a|[a-z/0]+[!?]$|#+$)")  # but not a spreadsheet's error
+_SPOILT = re.compile(r"^(nan|n/?a|[-+]?inf(inity)?|#\S+)$|\d[.,]\d| \d+$")  # a bad first time is no heading
 _REMEDY = "Save one time a line, under the heading time_s or time_ms"
 
 
@@ -44,7 +47,8 @@ def read_event_times(path: str | PathLike[str]) -> np.ndarray:
     if b"\0" in data:
         raise UserError(f"{path} is a workbook or UTF-16 text. Save it as CSV UTF-8")
     try:
-        return _times(data.decode("utf-8-sig", errors="replace").lower().replace("−", "-").splitlines())
+        text = unicodedata.normalize("NFKC", data.decode("utf-8-sig", errors="replace"))
+        return _times(text.lower().replace("−", "-").splitlines())
     except (ValueError, csv.Error) as error:
         raise UserError(f"{path}: {error}. {_REMEDY}") from error
 
@@ -54,20 +58,23 @@ def _times(lines: list[str]) -> np.ndarray:
     delimiter = next((mark for mark in "\t;|" if 2 * sum(mark in line for line in last) > len(last)), ",")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows = [_Row(reader.line_num, cells) for cells in map(_trimmed, reader) if cells]
-    column, start, heading = _find_column(rows)
-    body = [row for row in rows[start:] if not row.cells[0].startswith("#") and row.cells != heading]
+    if not any(map(_has_numbers, rows)):
+        raise ValueError("it holds no times as plain numbers, counted from the first frame")
+    top, column = _find_heading(rows) or _find_lone_column(rows)
+    heading = rows[top].cells if top >= 0 else []
+    body = [row for row in rows[top + 1 :] if not _COMMENT.match(row.cells[0]) and row.cells != heading]
+    units = body.pop(0).cells if body and _is_units(body[0]) else heading
+    unit_s = _unit_s(_words("".join(units[column : column + 1])))
+    if not unit_s and any(
+        _unit_s(_words(" ".join(row.cells))) not in (None, 1) for row in rows[: max(top, 0)]
+    ):
+        raise ValueError("a line above the times names a unit, but their heading does not")
+    if not body:
+        raise ValueError(f"there are no times under the heading in line {rows[top].line}")
     if len(body) == 1 and len(body[0].cells) > 2 and len(heading) <= 1:  # all the times on one line
         entries = [(body[0].line, cell) for cell in body[0].cells[column:]]
     else:
         entries = [(row.line, _entry(row, column, len(heading), delimiter)) for row in body]
-    above = [_words(" ".join(row.cells)) for row in rows[:start]]
-    unit_s = _unit_s(_words(heading[column]) if column < len(heading) else "")
-    if not unit_s and start and rows[start - 1].cells != heading:  # a line of units under the headings
-        unit_s = _unit_s(_words("".join(rows[start - 1].cells[column : column + 1])))
-    if not unit_s and any(
-        _unit_s(title) not in (None, 1) for title in above if title != _words(" ".join(heading))
-    ):
-        raise ValueError("a line above the times names a unit, but their heading does not")
     times = _values(entries, unit_s or 1.0, delimiter)
     if (backwards := np.flatnonzero(np.diff(times) <= 0)).size:
         line, text = entries[backwards[0] + 1]
@@ -97,35 +104,54 @@ def _is_number(cell: str) -> bool:
     return len(cell) < 50 and _NUMBER.fullmatch(cell) is not None
 
 
-def _find_column(rows: list[_Row]) -> tuple[int, int, list[str]]:
-    """Return the column of the times, the row where they begin, and the headings if there are any."""
-    has_numbers = [any(map(_is_number, row.cells)) and not row.cells[0].startswith("#") for row in rows]
-    starts = [i for i, numbers in enumerate(has_numbers) if numbers and not (i and has_numbers[i - 1])]
-    if not starts:
-        raise ValueError("it holds no plain numbers; clock times and dates do not say when the movie began")
-    for start in starts:  # titles such as "rate, 2" may come first
-        heading = rows[start - 1].cells if start else []
-        if start > 1 and all(re.fullmatch(rf"\W*({_UNIT})?\W*", cell) for cell in heading):
-            heading = rows[start - 2].cells
-        names = [_words(cell) for cell in heading]
-        timed = [i for i, name in enumerate(names) if _TIME.search(name) and not _NOT_TIME.search(name)]
-        timed = [i for i in timed if any(map(_is_number, rows[start].cells[i : i + 1]))]
-        if len(timed) > 1:
-            raise ValueError(f"the times could be under {' or '.join(repr(heading[i]) for i in timed)}")
-        if timed:
-            return timed[0], start, heading
-        if _is_number(rows[start].cells[0]):
-            break
-    start = starts[0]
-    heading, cells = rows[start - 1].cells if start else [], rows[start].cells
-    numeric = [i for i, cell in enumerate(cells) if _is_number(cell)]
-    if len(numeric) > 1 and (start < len(rows) - 1 or len(numeric) == 2 or len(heading) > 1):
+def _has_numbers(row: _Row) -> bool:
+    return any(map(_is_number, row.cells)) and not _COMMENT.match(row.cells[0])
+
+
+def _is_units(row: _Row) -> bool:
+    return all(re.fullmatch(rf"\W*({_UNIT})?\W*", cell) for cell in row.cells) and any(
+        map(_unit_s, row.cells)
+    )
+
+
+def _find_heading(rows: list[_Row]) -> tuple[int, int] | None:
+    """Return the row and column of the heading that names the times: the last before they begin."""
+    found = None
+    for index, row in enumerate(rows):
+        if _has_numbers(row):
+            if found and any(map(_is_number, row.cells[found[1][0] :][:1])):
+                break
+        elif not (found and _is_units(row)):
+            names = enumerate(map(_words, row.cells))
+            if timed := [i for i, name in names if _TIME.search(name) and not _NOT_TIME.search(name)]:
+                found = index, timed
+    if not found:
+        return None
+    index, columns = found
+    first = next(filter(_has_numbers, rows[index:]), rows[index]).cells
+    columns = [i for i in columns if any(map(_is_number, first[i : i + 1]))] or columns[:1]
+    if len(columns) > 1:
         raise ValueError(
-            f"line {rows[start].line} has several numbers, and no heading says which is the time"
+            f"the times could be under {' or '.join(repr(rows[index].cells[i]) for i in columns)}"
         )
-    if numeric[0] < len(heading) and _NOT_TIME.search(_words(heading[numeric[0]])):
-        raise ValueError(f"{heading[numeric[0]]!r} is not the time of each stimulus")
-    return numeric[0], start, heading
+    return index, columns[0]
+
+
+def _find_lone_column(rows: list[_Row]) -> tuple[int, int]:
+    """Return the row above the only column of numbers, -1 if there is none, and that column."""
+    start = next(i for i, row in enumerate(rows) if _has_numbers(row))
+    above, (line, cells) = rows[start - 1].cells if start else [], rows[start]
+    column, *others = (i for i, cell in enumerate(cells) if _is_number(cell))
+    if others and (start < len(rows) - 1 or len(others) == 1 or len(above) > 1):
+        raise ValueError(f"line {line} has several numbers, and no heading says which is the time")
+    heading = "".join(above[column : column + 1])
+    if _NOT_TIME.search(_words(heading)) and not heading.startswith("# "):
+        raise ValueError(f"{heading!r} is not the time of each stimulus")
+    if _SPOILT.search(heading) and not heading.startswith("# "):
+        raise ValueError(
+            f"line {rows[start - 1].line} has {heading[:40]!r} where a time or a heading should be"
+        )
+    return start - 1, column
 
 
 def _entry(row: _Row, column: int, headings: int, delimiter: str) -> str:
@@ -143,7 +169,7 @@ def _values(entries: list[tuple[int, str]], unit_s: float, delimiter: str) -> np
     readings = [values for values in (point, comma) if np.isfinite(values).all()]
     if not readings:
         line, text = entries[max(np.isfinite(point).argmin(), np.isfinite(comma).argmin())]
-        raise ValueError(f"line {line} has {text[:40]!r} where a time like those above it should be")
+        raise ValueError(f"line {line} has {text[:40]!r} where a time like the others should be")
     if len(readings) == 2 and (point != comma).any():
         line, text = entries[(point != comma).argmax()]
         if "," in text or delimiter == ";":

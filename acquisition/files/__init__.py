@@ -2,6 +2,7 @@
 
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from acquisition.errors import UserError
 from acquisition.files.arrays import open_mat, open_npy
@@ -35,7 +36,8 @@ def open_movie(
     a damaged movie ends at the damage instead of being refused.
     """
     chosen = {"channel": channel, "position": position, "z": z, "time_axis": time_axis}
-    choice = Choice(**{axis: str(value) for axis, value in chosen.items() if value is not None})
+    names: dict[str, Any] = {axis: str(value) for axis, value in chosen.items() if value is not None}
+    choice = Choice(**names)
     path = Path(path)
     with named_errors(path, "a movie"):
         return FileSource(path, _open_stack(path, choice), choice, fps=fps, loop=loop, salvage=salvage)
@@ -64,8 +66,8 @@ def _open_stack(path: Path, choice: Choice) -> Stack:
         case suffix if suffix not in SUFFIXES:
             raise UserError(f"{path} is not a TIFF, .pcoraw, PNG, .npy or .mat file. Export it as TIFF")
     tiff = Tiff(path)
-    if tiff.is_ndtiff:
+    if tiff.micro_manager.get("MajorVersion", 0) >= 2:
         return open_ndtiff(tiff, choice)
-    if tiff.is_mmstack:
+    if tiff.micro_manager.get("Summary"):
         return open_mmstack(tiff, choice)
     return (open_ome(tiff, choice) if tiff.first.is_ome else None) or open_tiff(tiff, choice)

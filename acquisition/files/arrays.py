@@ -14,6 +14,7 @@ from acquisition.files.raw import read_bytes, read_raw
 from acquisition.files.stack import Choice, Frames, Stack, check_size, numbered, positive
 
 _SLAB_BYTES = 256 << 20  # frames gathered at a time where they are interleaved on disk
+_MAPPED_BYTES = 64 << 20
 _RATE_NAMES = {"fps", "framerate", "frame_rate", "fs"}
 _NUMERIC = {"double", "single", "logical"} | {f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)}
 
@@ -141,7 +142,7 @@ def _transposed(take: Callable[[tuple], np.ndarray]) -> Callable[[tuple], np.nda
 
 def _gather(path: Path, start: int, shape: tuple[int, ...], dtype: np.dtype, index: tuple) -> np.ndarray:
     """Return `array[index]` of the C-ordered array in a file, mapping one row of it at a time."""
-    if math.prod(shape) * dtype.itemsize <= 64 << 20:
+    if math.prod(shape) * dtype.itemsize <= _MAPPED_BYTES:
         stop = start + math.prod(shape) * dtype.itemsize
         return np.ndarray(shape, dtype, read_bytes(path, start, stop))[index].copy()
     row_bytes, rows = math.prod(shape[1:]) * dtype.itemsize, range(shape[0])[index[0]]

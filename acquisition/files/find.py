@@ -32,7 +32,8 @@ def movie_name(path: Path) -> str:
     """Return what a movie is called, without the endings that its format adds."""
     if path.is_dir():
         return path.resolve().name
-    return re.sub(r"(?i)(?<=.)(_MMStack.*|_NDTiffStack.*|\.ome)$", "", tiff.first_part(path).stem)
+    name = re.sub(r"(?i)(_?MMStack.*|_?NDTiffStack.*|\.ome)$", "", tiff.first_part(path).stem)
+    return name or path.resolve().parent.name
 
 
 def holds_frames(folder: Path) -> bool:

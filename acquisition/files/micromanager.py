@@ -2,6 +2,7 @@
 
 import json
 import re
+import struct
 from collections.abc import Iterable
 from functools import partial
 from itertools import groupby
@@ -16,7 +17,7 @@ from acquisition.files.stack import Choice, Stack, in_time_order, positive, visi
 
 NDTIFF_INDEX = "NDTiff.index"
 _ELAPSED = re.compile(rb'"ElapsedTime-ms"\s*:\s*"?(\d+\.?\d*(?:[eE][-+]?\d+)?)')
-_DATASET = re.compile(r"(.*_(?:MMStack|NDTiffStack)).*\.tiff?", re.IGNORECASE)
+_DATASET = re.compile(r"(.*(?:MMStack|NDTiffStack)).*\.tiff?", re.IGNORECASE)
 
 
 def dataset_files(path: Path) -> list[Path]:
@@ -34,13 +35,18 @@ def dataset_name(path: Path) -> str | None:
 def open_mmstack(tiff: Tiff, choice: Choice) -> Stack:
     """Open an MMStack dataset, given any of its files."""
     images: list[tuple[Path, list[int]]] = []  # channel, slice, time point, position, directory offset
+    summary, unindexed = tiff.micro_manager["Summary"], None
     for path in dataset_files(tiff.path):
-        with named_errors(path, "a Micro-Manager stack"), path.open("rb") as stream:
-            header = tifffile.read_micromanager_metadata(stream, {"Summary", "IndexMap"})
-            summary = header["Summary"]
-            images += [(path, row) for row in header["IndexMap"].tolist() if row[4]]
+        try:
+            with path.open("rb") as stream:
+                index = tifffile.read_micromanager_metadata(stream, {"IndexMap"})["IndexMap"]
+            images += [(path, row) for row in index.tolist() if row[4]]
+        except (KeyError, ValueError, struct.error):
+            unindexed = unindexed or f"{path.name} is truncated or unfinished: it lacks its list of images"
     if not images:
-        raise UserError(f"{tiff.path} lists no images. Open it in Micro-Manager and save it again")
+        alone = all(summary.get(axis, 1) <= 1 for axis in ("Channels", "Slices", "Positions"))
+        in_order = alone and tiff.path == dataset_files(tiff.path)[0]
+        return _stack(list(tiff.pages()) if in_order else [], unindexed, summary)
     images.sort(key=lambda image: image[1][:4])
     stage = summary.get("StagePositions") or summary.get("InitialPositionList") or []
     names = {"channel": summary.get("ChNames") or [], "z": [], "position": [p.get("Label") for p in stage]}
@@ -59,7 +65,7 @@ def open_mmstack(tiff: Tiff, choice: Choice) -> Stack:
         pages += part.pages(row[4] for _, row in run)
         if part.damage:
             return _stack(pages, part.damage, summary)
-    return _stack(pages, damage, summary)
+    return _stack(pages, damage and (unindexed or damage), summary)
 
 
 def open_ndtiff(tiff: Tiff, choice: Choice) -> Stack:

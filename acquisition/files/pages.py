@@ -62,7 +62,7 @@ class Tiff:
             self.format, self.size = file.tiff, file.filehandle.size
             self.dtype = first.dtype.newbyteorder(file.byteorder)
             self.imagej = file.imagej_metadata
-            self.is_mmstack, self.is_ndtiff = file.is_mmstack, file.is_ndtiff
+            self.micro_manager = file.micromanager_metadata or {}  # the header of MMStack and NDTiff
             self._plain = first.is_final and first.samplesperpixel == 1
             self._plain &= first.bitspersample == 8 * self.dtype.itemsize
         with named_errors(path, "a TIFF file"), path.open("rb") as stream:

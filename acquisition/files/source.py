@@ -20,7 +20,7 @@ from acquisition.source import Frame, Gap, StreamInfo
 _BATCH_BYTES, _BATCH_FRAMES, _BATCHES_AHEAD = 16 << 20, 64, 6
 _STAMPS_FOR_RATE = 33
 _COLOURS = ["red", "green", "blue"]
-_SALVAGE = "Copy or export it again, or add --salvage to take the {} frames before that"
+_SALVAGE = "add --salvage to take the {} frames before that"
 
 
 class FileSource:
@@ -36,7 +36,7 @@ class FileSource:
         if not stack.count:
             raise UserError(f"{path}: {stack.damage or 'it holds no frames'}. Copy or export it again")
         if stack.damage and not salvage:
-            raise UserError(f"{path}: {stack.damage}. {_SALVAGE.format(stack.count)}")
+            raise UserError(f"{path}: {stack.damage}. Copy it again, or {_SALVAGE.format(stack.count)}")
         self.path, self.files = path, stack.files
         self.damage = stack.damage  # why a salvaged movie ends early; may be set as it is read
         self._stack, self._loop, self._salvage, self._fps_given = stack, loop, salvage, fps is not None
@@ -51,6 +51,7 @@ class FileSource:
         self._colour = None  # also for grey that was saved as colour
         if first.ndim == 3 and (choice.channel is not None or not _is_grey(first)):
             self._colour = choice.pick(path, {"channel": _COLOURS[: first.shape[2]]})["channel"]
+        choice.check_all_used(path)
 
         self.first_frame = first = self._checked(first, 0).copy()  # as stored, stamp and all
         self._cover = Cover.fitting(first) if read_stamp(first) else None
@@ -67,7 +68,7 @@ class FileSource:
             pixel_size_um=stack.pixel_size_um,
             clock=clock,
             counts_losses=self._stamp_step > 0,
-            settings={name: value for name, value in vars(choice).items() if value is not None},
+            settings=choice.given(),
         )
 
     def frames(self) -> Iterator[Frame | Gap]:
@@ -141,10 +142,10 @@ class FileSource:
                     yield self._checked(pixels, index)
                     index += 1
         except UserError as error:
-            if not (self._salvage and index):
-                raise UserError(
-                    f"{error}, or add --salvage to take the {index} frames before that"
-                ) from error
+            if not index:
+                raise
+            if not self._salvage:
+                raise UserError(f"{error}, or {_SALVAGE.format(index)}") from error
             self.damage = str(error)
 
     def _checked(self, pixels: np.ndarray, index: int) -> np.ndarray:

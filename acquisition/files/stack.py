@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Callable, Generator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -45,6 +46,16 @@ class Choice:
     position: str | None = None
     z: str | None = None
     time_axis: str | None = None  # "first" or "last", for arrays
+    _offered: set[str] = field(default_factory=set)  # the axes that the file turned out to have
+
+    def given(self) -> dict[str, Any]:
+        return {axis: value for axis, value in vars(self).items() if isinstance(value, str)}
+
+    def check_all_used(self, path: Path) -> None:
+        """Refuse a choice along an axis that the file lacks, which would pass unnoticed otherwise."""
+        for axis in ("channel", "position", "z"):
+            if axis not in self._offered and (wanted := getattr(self, axis)) not in (None, "0"):
+                raise UserError(f"{path} has no {axis} {wanted!r}: there is only one. Leave out --{axis}")
 
     def pick(self, path: Path, options: Mapping[str, Sequence[str]]) -> dict[str, int]:
         """Return the index chosen along each axis, given the names along it."""
@@ -52,8 +63,10 @@ class Choice:
         for axis, names in options.items():
             wanted, folded = getattr(self, axis), [name.casefold() for name in names]
             if len(names) == 1 and (wanted is None or names[0] == "0"):
-                picked[axis] = 0  # the choice may be meant for a colour, or for other files of a batch
-            elif wanted is None:
+                picked[axis] = 0  # the choice may be meant for a colour
+                continue
+            self._offered.add(axis)
+            if wanted is None:
                 open_axes[axis] = list(names)
             elif wanted.casefold() in folded:
                 picked[axis] = folded.index(wanted.casefold())

@@ -24,6 +24,10 @@ _PRINT_DPI = {72, 96, 150, 300}
 
 def open_tiff(tiff: Tiff, choice: Choice) -> Stack:
     """Open a TIFF file, and the Camware parts that go with it."""
+    if _shaped(tiff) == {"shape": [*tiff.first.shape, 1]}:
+        # tifffile saves a movie that is one pixel wide as one image, with a row for each frame.
+        rows = next(read_pages([next(tiff.pages())]))[..., None]
+        return Stack(files=[tiff.path], count=len(rows), read=lambda: (row.copy() for row in rows))
     files, missing = camware_parts(tiff.path)
     pages: list[Page] = []
     damage = None

@@ -14,27 +14,29 @@ def steady_times(arrivals_ms: Sequence[float]) -> tuple[np.ndarray, float] | Non
     """Return seconds since the first frame, and the frame rate; None if the times say nothing.
 
     Arrival times are whole milliseconds and come in bursts, which would distort a fast movie, so a
-    straight line replaces them between pauses. Slow frames that really are uneven keep their times.
+    straight line replaces them between pauses. Frames that really are uneven keep their times.
     """
     times = (np.asarray(arrivals_ms, float) - arrivals_ms[0]) / 1000
     steps = np.diff(times)
     if not (np.isfinite(times).all() and times[-1] > 0 and steps.min() >= 0):
         return None
     pauses = np.flatnonzero(steps > max(_PAUSE_S, 1.5 * np.median(steps))) + 1
-    fitted, periods = [], []
-    for run in np.split(times, pauses):
-        if len(run) > 1:
-            index = np.arange(len(run))
-            period, start = np.polyfit(index, run, 1)
-            line = start + period * index
-            uneven = np.diff(run).min() >= 0.005 and np.abs(run - line).max() > 0.001
-            periods += [period] * len(run)
-            run = run if uneven else line
-        fitted.append(run)
-    times = np.concatenate(fitted)
-    if np.diff(times).min() < 1e-6:
+    runs = [_straightened(run) for run in np.split(times, pauses)]
+    times = np.concatenate(runs)
+    steps = np.diff(times)
+    if steps.min() < 1e-6:
         return None
-    return times - times[0], 1 / float(np.median(periods))
+    return times - times[0], 1 / float(steps[steps < 1.5 * np.median(steps)].mean())
+
+
+def _straightened(times: np.ndarray) -> np.ndarray:
+    if len(times) < 3:
+        return times
+    index = np.arange(len(times))
+    period, start = np.polyfit(index, times, 1)
+    line = start + period * index
+    in_bursts = np.diff(times).min() < period / 2
+    return line if in_bursts or np.abs(times - line).max() <= np.clip(period / 2, 0.001, 0.02) else times
 
 
 def counted(earlier: Stamp, later: Stamp) -> int:
