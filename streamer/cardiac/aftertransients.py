@@ -7,7 +7,7 @@ import numpy as np
 from streamer.cardiac.beats import Train, baseline_drift
 from streamer.cardiac.probes import Tile
 from streamer.cardiac.results import Event
-from streamer.cardiac.timeline import box_mean, white_noise
+from streamer.cardiac.timeline import box_mean, median, sample, white_noise
 from streamer.cardiac.tissue import fold, is_out_of_step, variance
 
 _LEAST_RISE = 0.035  # of the region's beat
@@ -40,9 +40,9 @@ class Regions:
             in_step.append(~(apart[:, :-2] | apart[:, 1:-1] | apart[:, 2:]))
         return Regions(self.side, in_step)
 
-    def read(self, tiles: list[Tile], mask: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        """Return the (T, R) traces and the (R, 4) left, top, right and bottom edges."""
-        traces, boxes = [], []
+    def read(self, tiles: list[Tile], mask: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the (T, R) traces, the (R, 4) left, top, right and bottom edges, and the (R,) raw noise."""
+        traces, boxes, noise = [], [], []
         for index, tile in enumerate(tiles):
             grain = self.side // _GRAIN
             images = tile.binned(grain)
@@ -57,16 +57,17 @@ class Regions:
             )
             weights = np.where(area >= _GRAIN**2 / 4, sums / np.maximum(area, 1), 0)
             traces.append(tile.courses @ weights.reshape(len(weights), -1))
+            noise.append(tile.noise / grain / np.sqrt(np.maximum(area, 1)).ravel())
             boxes += [
                 (x, y, min(x + self.side, tile.cols.stop), min(y + self.side, tile.rows.stop))
                 for y in tile.rows.start + grain * down
                 for x in tile.cols.start + grain * across
             ]
-        return np.hstack(traces), np.array(boxes)
+        return np.hstack(traces), np.array(boxes), np.concatenate(noise)
 
 
 def find_aftertransients(
-    train: Train, traces: np.ndarray, boxes: np.ndarray, first_beat: int = 0
+    train: Train, traces: np.ndarray, boxes: np.ndarray, raw_noise: np.ndarray, first_beat: int
 ) -> list[Event]:
     """Return the second rises in (L, R) upward traces, from the beat with index `first_beat` on."""
     if len(train) <= first_beat:
@@ -74,8 +75,8 @@ def find_aftertransients(
     timeline, span = train.timeline, float(np.median(train.span))
     step = max(1, round(span / _STEPS))
     smooth = box_mean(traces, step)
-    # Denoising leaves slow noise, which differences of neighbouring frames would miss.
-    noise = white_noise(smooth[:: 3 * step][-400:])
+    # Denoising can ring beside an upstroke, alike in every beat, but not far beyond the raw noise.
+    noise = np.maximum(_noise(smooth, train, step), 0.7 * raw_noise / np.sqrt(step))
     starts = train.activation - train.lead
     drift = baseline_drift(smooth, timeline, starts)
     # The last beat's stretch stops short of the end, where the next upstroke may have begun unseen.
@@ -102,6 +103,15 @@ def find_aftertransients(
                 Event(time_s=time_s, kind=f"{when} after-transient", box=(x, y, right - x, bottom - y))
             )
     return events
+
+
+def _noise(traces: np.ndarray, train: Train, step: int) -> np.ndarray:
+    """Return each region's noise over a few steps: denoising leaves slow noise, which one step would miss."""
+    whole = np.flatnonzero(train.whole)[-12:]
+    if len(whole) < 3:
+        return white_noise(traces[:: 3 * step][-400:])
+    beats = sample(traces, train.places(whole, 14))
+    return median(np.abs(np.diff(beats[2:] - beats[:-2], axis=1)).reshape(-1, traces.shape[1]), 0) / 1.35
 
 
 def _second_rise(levels: np.ndarray, amplitude: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

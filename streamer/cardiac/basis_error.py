@@ -8,23 +8,20 @@ segment; blur is the same in all, so it does not average out.
 import numpy as np
 
 from streamer.cardiac.probes import Tile
-from streamer.svd.segment import Segment, from_codes
 
 _POOL = 4  # cosines are judged in squares of this side
 _UNSEEN = 0.0
 
 
-def basis_error(
-    tile: Tile, segment: Segment, places: np.ndarray, lengths: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def basis_error(tile: Tile, places: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean beat's noise and blur, each (n,), as variances in units of a pixel's own noise.
 
     `places` (m, P) are the frames of the beats. The results are those of a segment that had ended
     after each of `lengths` (n,) frames, since shorter data give noisier images and shrink them more.
     """
-    variance = max(float(np.mean(from_codes(segment.noise_codes[tile.rows, tile.cols]) ** 2)), 1e-12)
+    frames, variance = len(tile.courses), max(tile.noise**2, 1e-12)
     energy = np.maximum(np.square(tile.courses).sum(0), 1e-30)
-    beats = tile.courses[np.clip(np.rint(places).astype(int), 0, segment.frames - 1)]
+    beats = tile.courses[np.clip(np.rint(places).astype(int), 0, frames - 1)]
     # Odd and even beats apart, so that a component of alternans counts.
     used = np.mean([np.square(half.mean(0)).mean(0) for half in (beats[::2], beats[1::2]) if len(half)], 0)
 
@@ -37,10 +34,10 @@ def basis_error(
     snr = (kept + np.sqrt(kept * (kept + 4))) / 2 + _UNSEEN  # undoes kept = snr² / (1 + snr)
 
     knots = np.geomspace(lengths.min(), lengths.max(), min(len(lengths), 4))
-    scaled = snr * (knots / segment.frames).astype("f4")[:, None, None]
+    scaled = snr * (knots / frames).astype("f4")[:, None, None]
     gain, weights = scaled / (1 + scaled), counts.ravel() / counts.sum()
     noise, blur = (
-        np.interp(np.log(lengths), np.log(knots), part @ weights @ (used / energy)) * segment.frames / lengths
+        np.interp(np.log(lengths), np.log(knots), part @ weights @ (used / energy)) * frames / lengths
         for part in (gain * gain, gain * (1 - gain))
     )
     return noise, blur

@@ -7,8 +7,8 @@ import numpy as np
 from streamer.cardiac.results import Beat, Event, Polarity
 from streamer.cardiac.rhythm import PREMATURE, Rhythm, capture
 from streamer.cardiac.settings import Settings
-from streamer.cardiac.timeline import Timeline, median, nearby, sample
-from streamer.cardiac.transients import LEVELS, blur_for, measure_transients
+from streamer.cardiac.timeline import Timeline, median, nearby, sample, white_noise
+from streamer.cardiac.transients import LEVELS, blur_for, blur_needed, measure_transients
 from streamer.cardiac.upstrokes import Upstrokes, find_upstrokes
 
 
@@ -106,13 +106,16 @@ def _steadied(column: np.ndarray, own: dict[str, np.ndarray], width: int) -> np.
     known = half[~np.isnan(half)]
     if len(known) < 3:
         return steepest
-    reach = 3 * width + 4
-    mean = sample(column, known[:, None] + np.arange(-reach, reach + 1)).mean(0)
+    # Four samplings of the mean upstroke, so that the answer does not depend on where the frames fall.
+    reach, shifts, rise = 3 * width + 4, np.arange(4) / 4, median(own["rise"])
+    mean = sample(column[:, 0], known[:, None, None] + np.arange(-reach, reach + 1)[:, None] + shifts).mean(0)
     window = np.array([[0, reach - width - 1, reach + width + 1, 2 * reach, 2 * reach]])
-    blur = blur_for(mean, window, width) * 1.6
-    common = measure_transients(mean, window, blur=blur)["steepest"][0, 0] - reach
-    departure = np.abs(steepest - half - common)
-    return np.where(departure <= 6 * median(departure), half + common, steepest)
+    share = white_noise(column[:, 0]) / median(own["amplitude"]) / np.sqrt(len(known))
+    found = measure_transients(mean, window, blur=blur_needed(4 * share, rise))["steepest"][0]
+    common = np.mean(found + shifts) - reach
+    departure = np.abs(own["rise"] - rise)
+    alike = (departure <= max(0.15 * rise, 6 * median(departure))) & np.isfinite(common)
+    return np.where(alike, half + common, steepest)
 
 
 def _rhythm(timeline: Timeline, activation: np.ndarray) -> Rhythm:

@@ -17,6 +17,17 @@ MEASURES = {
     "latency_ms": "Time from the stimulus before the beat to its activation.",
     "captured": "The beat is the first after its stimulus, at the latency that most beats share.",
 }
+MAPS = {
+    "activation_ms": "Time of each pixel's steepest rise after the earliest pixel's.",
+    "cv": "Bayly's local fit: the inverse gradient of a plane fitted to the activation times.",
+    **{name: MEASURES[name] for name in ("catd80_ms", "catd50_ms", "rise_ms", "tau_ms", "amplitude", "dff")},
+    "snr": "Amplitude over the standard deviation of one raw pixel in one frame.",
+    "alternans": "(odd − even) / the larger, of the amplitudes of the mean odd and the mean even beat.",
+    "dominant_frequency_hz": "The highest peak of the spectrum from 0.08 to 40 Hz.",
+    "phase_rad": "Phase at the tissue's dominant frequency, over three cycles.",
+    "out_of_step": "1 where over 40% of the signal's variance does not repeat with the field's beats.",
+    "motion": "1 where local shifts of the picture explain over half of the beat.",
+}
 HEADLINE = (
     "From amplitude to alternans, a beat's value is the median over sampled tissue pixels, each aligned on "
     "its own upstroke, without saturated pixels. For contraction it is that of the beat trace."

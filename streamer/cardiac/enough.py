@@ -24,6 +24,7 @@ class Evidence:
     changes: np.ndarray  # (n, 2, N) variance from the beat before, and from the one before of its parity
     noise: np.ndarray  # (n, N) variance from the segment's images, had it ended with this beat
     blur: np.ndarray  # (n, N)
+    smaller: np.ndarray  # (N,) amplitude of the odd or the even beats, whichever is less, over the mean's
     tissue: np.ndarray  # (N,) True where the pixel follows the beat
     together: bool  # most active pixels do
     fading: float  # amplitude over that of the beat before
@@ -31,7 +32,7 @@ class Evidence:
 
 def compare_beats(
     beats: np.ndarray, numbers: np.ndarray, sizes: np.ndarray, noise: np.ndarray, *, trials: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool, float]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, bool, float]:
     """Return the fields of `Evidence` that come from (n, P, N) aligned beats, in its order."""
     beats = beats - beats[:, : 1 + beats.shape[1] // 20].mean(1, keepdims=True)
     fading = _fading(numbers, sizes)
@@ -47,7 +48,15 @@ def compare_beats(
         active = is_tissue(np.sqrt(total), noise)
         tissue = tissue & ~is_out_of_step(total, changes[paired, 1].mean(0) / 2)
     amplitude = np.outer(sizes / sizes.mean(), height)
-    return amplitude, changes, tissue, bool(2 * tissue.sum() > active.sum()), fading
+    smaller = np.min([np.ptp(beats[half].mean(0), axis=0) for half in halves if len(half)], axis=0)
+    return (
+        amplitude,
+        changes,
+        smaller / np.maximum(height, 1e-30),
+        tissue,
+        bool(2 * tissue.sum() > active.sum()),
+        fading,
+    )
 
 
 def _fading(numbers: np.ndarray, sizes: np.ndarray) -> float:
@@ -95,8 +104,9 @@ class Tally:
         noise, blur = self.noise + own**2 * new.noise, self.blur + own * np.sqrt(new.blur)
         errors = np.full(len(own), np.nan)
         if (tissue := new.tissue).any():
-            variation, shrink = _variation(changes[..., tissue], pairs, amplitude[:, tissue] / count)
-            shares = np.sqrt(count * variation + (noise + blur**2)[:, tissue]) / amplitude[:, tissue] / shrink
+            variation, apart = _variation(changes[..., tissue], pairs, amplitude[:, tissue] / count)
+            shares = np.sqrt(count * variation + (noise + blur**2)[:, tissue]) / amplitude[:, tissue]
+            shares /= np.where(apart, np.maximum(new.smaller[tissue], 0.01), 1)
             errors = np.quantile(shares, _SHARE_OF_TISSUE, axis=1)
 
         precise, calm, last_s = self.precise, self.calm, self.last_s
@@ -191,7 +201,7 @@ class Tally:
 def _variation(
     changes: np.ndarray, pairs: np.ndarray, amplitude: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the (n, N) variance of one beat to reckon with, and the smaller beat's share of `amplitude`.
+    """Return the (n, N) variance of one beat to reckon with, and (n, 1) whether the beats alternate.
 
     Under alternans, odd and even beats are judged apart, so each mean has half of the beats.
     """
@@ -203,4 +213,4 @@ def _variation(
     # A large beat is large everywhere, so its error is one draw and not an average over the pixels.
     # The factor is about the square of Student's 97.5% point.
     caution = np.where(freedom >= 2, 4 * (1 + 4 / np.maximum(freedom, 1)), np.nan)
-    return caution * variance, np.where(apart, np.maximum(1 - 1.6 * swing, 0.1), 1)
+    return caution * variance, apart

@@ -110,6 +110,11 @@ def binned(images: np.ndarray, side: int) -> np.ndarray:
     return images
 
 
+def enlarged(image: np.ndarray, side: int, shape: tuple[int, ...]) -> np.ndarray:
+    """Return a binned (h, w) image at the `shape` it had before."""
+    return image.repeat(side, 0).repeat(side, 1)[: shape[0], : shape[1]]
+
+
 def survey(
     movie: Movie, frames: slice, aligned: Alignment | None, beats: np.ndarray, most_samples: int
 ) -> Survey:

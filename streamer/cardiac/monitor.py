@@ -80,7 +80,7 @@ class Monitor:
         times_s = np.asarray(times_s, float)
         window = Window(segment, times_s, self.settings, self._tail, self._mask, self._most_tiles)
         self.trace, self._now_s = window.own_trace, window.end_s
-        beats, events = self._findings(window)
+        beats, events = self._findings(window, closed)
         # The last beat may go on in the next segment, and what follows it is not known yet.
         last_s = beats[-1].activation_s if beats else math.inf
         cycle_s = float(median(window.train.rhythm.usual_s[-1:])) if beats else math.nan
@@ -115,7 +115,7 @@ class Monitor:
         movie = Movie([segment])
         return map_beats(movie, times_s, beats, status, self.settings, most_samples=_LIVE_MAP_SAMPLES)[0]
 
-    def _findings(self, window: Window) -> tuple[list[Beat], list[Event]]:
+    def _findings(self, window: Window, closed: bool) -> tuple[list[Beat], list[Event]]:
         """Return the window's beats and events that are not settled yet."""
         train, recipe, settled = window.train, window.recipe, self._settled
         if recipe.contraction or not len(window.probes):
@@ -127,8 +127,12 @@ class Monitor:
             )
         beats, events = with_capture(beats, train, self.settings)
         first = int(np.searchsorted(train.activation_s, settled.until_s))
-        if self.settings.onsets_s is None and recipe.weights is None and not recipe.contraction:
-            events += find_aftertransients(train, window.region_traces, window.boxes, first)
+        # Until a few beats have shown which cells are out of step, their firing would pass for events.
+        informed = closed or window.regions.in_step is not None
+        if informed and self.settings.onsets_s is None and recipe.weights is None and not recipe.contraction:
+            events += find_aftertransients(
+                train, window.region_traces, window.boxes, window.region_noise, first
+            )
         for before, beat in list(zip([None, *beats], beats, strict=False))[first:]:
             begins = "irregular" in beat.flags and not (before and "irregular" in before.flags)
             raised = {

@@ -7,7 +7,6 @@ from streamer.cardiac.tissue import undrifted
 
 Singularity = tuple[float, float, int]  # x, y, sense
 _BAND_HZ = (0.08, 40.0)
-_RING = 3  # half the side of the square that must wind around a singularity
 
 
 def dominant_frequency(series: np.ndarray, step_s: float) -> np.ndarray:
@@ -52,16 +51,17 @@ def _oscillation(series: np.ndarray, at: float, cycle: float) -> np.ndarray:
 
 def _singularities(amplitude: np.ndarray, tissue: np.ndarray) -> list[Singularity]:
     """Return the points around which the phase winds, near them and further out."""
-    smooth = ndimage.gaussian_filter(np.where(tissue, amplitude, 0), 1.0)
+    blur = max(1.0, max(tissue.shape) / 40)
+    smooth, reach = ndimage.gaussian_filter(np.where(tissue, amplitude, 0), blur), round(1 + 2 * blur)
     corners = [smooth[:-1, :-1], smooth[:-1, 1:], smooth[1:, 1:], smooth[1:, :-1]]
     winding = _winding(np.array(corners))
-    side = np.arange(1 - _RING, _RING)
-    ends = np.full(len(side), _RING), np.full(len(side), 1 - _RING)
+    side = np.arange(1 - reach, reach)
+    ends = np.full(len(side), reach), np.full(len(side), 1 - reach)
     ring_y = np.concatenate([ends[1], side, ends[0], 1 - side])
     ring_x = np.concatenate([side, ends[0], 1 - side, ends[1]])
     found = []
     for y, x in np.argwhere(winding):
-        if _RING - 1 <= y < len(tissue) - _RING and _RING - 1 <= x < tissue.shape[1] - _RING:
+        if reach - 1 <= y < len(tissue) - reach and reach - 1 <= x < tissue.shape[1] - reach:
             ring = y + ring_y, x + ring_x
             if tissue[ring].mean() > 0.8 and _winding(smooth[ring]) == winding[y, x]:
                 found.append((float(x + 1), float(y + 1), int(winding[y, x])))

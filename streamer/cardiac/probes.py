@@ -23,6 +23,7 @@ class Tile:
     cols: slice
     courses: np.ndarray  # (T, 1 + k)
     spectra: np.ndarray  # (1 + k, h, w)
+    noise: float  # RMS in a raw pixel
 
     def at(self, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
         """Return the (1 + k, n) images at pixels given in the frame's coordinates."""
@@ -50,7 +51,14 @@ def read_tiles(segment: Segment, most: int, mask: np.ndarray | None) -> list[Til
     # Shifting each row against the last keeps the sample from lining up in columns.
     shift = math.isqrt(stride)
     spread = [i for i in wanted if (i % columns + shift * (i // columns)) % stride == 0] or wanted[:most]
-    return [Tile(*factors.tiles[i], factors.courses(i), factors.spectra(i)) for i in spread]
+
+    def noise(box: tuple[slice, slice]) -> float:
+        return math.sqrt(np.mean(from_codes(segment.noise_codes[box][::2, ::2]) ** 2))
+
+    return [
+        Tile(*factors.tiles[i], factors.courses(i), factors.spectra(i), noise(factors.tiles[i]))
+        for i in spread
+    ]
 
 
 def mean_trace(tiles: list[Tile], mask: np.ndarray | None) -> np.ndarray:

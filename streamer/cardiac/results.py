@@ -93,5 +93,6 @@ class Maps:
 
     maps: dict[str, Map] = field(default_factory=dict)
     bin: int = 1  # frame pixels along the side of one map pixel
+    note: str = ""  # which beats are mapped, and what is left out
     velocity: np.ndarray | None = None  # (2, h, w): x and y, in the unit of the velocity map
     singularities: tuple[tuple[float, float, int], ...] = ()  # x and y in frame pixels, sense

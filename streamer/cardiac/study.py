@@ -2,16 +2,17 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
 from streamer.cardiac.definitions import MEASURES
-from streamer.cardiac.maps import Transient, map_beats
+from streamer.cardiac.maps import map_beats
 from streamer.cardiac.monitor import Monitor
 from streamer.cardiac.results import Beat, Gauge, Maps, Status
 from streamer.cardiac.settings import Settings
+from streamer.cardiac.sheet import Transient
 from streamer.cardiac.timeline import median
 from streamer.svd.movie import Movie
 
@@ -35,7 +36,7 @@ class Condition:
         """Medians over the regular beats, or over all where none is, and durations corrected for rate."""
         beats = [beat for beat in self.beats if beat.regular] or self.beats
         names = [name for name in MEASURES if name not in ("activation_s", "captured")]
-        found = {name: _typical(beats, name) for name in names}
+        found = {name: typical(beats, name) for name in names}
         # Noise alone gives single beats a little alternans; it cancels in the means of odd and even beats.
         if np.isfinite(mapped := float(median(np.abs(self.maps.maps["alternans"].values.ravel())))):
             found["alternans"] = mapped
@@ -46,7 +47,7 @@ class Condition:
         return found | {key: float(median(self.maps.maps[key].values.ravel()))}
 
 
-def _typical(beats: Iterable[Beat], name: str) -> float:
+def typical(beats: Sequence[Beat], name: str) -> float:
     """Return the mean of the odd beats' median and the even beats', which alternans cannot tip."""
     halves = [[getattr(beat, name) for beat in beats if beat.number % 2 == parity] for parity in (0, 1)]
     return float(median(np.array([median(np.array(half, float)) for half in halves])))
@@ -101,7 +102,7 @@ def study(
     status, gauges = monitor.status, monitor.gauges()
     status = replace(status, gauge=replace(status.gauge, modes=modes))
     if beat is not None and not 1 <= beat <= status.beat_count:
-        raise ValueError(f"there is no beat {beat}; the recording has {status.beat_count}")
+        raise IndexError(f"there is no beat {beat}; the recording has {status.beat_count}")
     gauges[status.gauge.condition] = status.gauge
     starts = monitor.conditions if status.beats else monitor.conditions[:1]
     conditions = []

@@ -37,13 +37,18 @@ def measure_transients(
 
 
 def blur_for(traces: np.ndarray, windows: np.ndarray, width: float) -> float:
-    """Return the least smoothing that knows the slope to 4%, for upstrokes up to `width` samples long."""
+    """Return `blur_needed` for some traces, whose upstrokes are up to `width` samples long."""
     few = traces[:, :: max(1, traces.shape[1] // 32)]
     noise = white_noise(few[-2000:])
     found = measure_transients(few, windows[:: max(1, len(windows) // 6)], blur=width / 6)
     share, rise = median((noise / found["amplitude"]).ravel()), median(found["rise"].ravel())
     rise = math.sqrt(max(rise**2 - (2.56 * width / 6) ** 2, rise**2 / 4))
-    return float(np.nan_to_num(min(0.52 * (share * rise / 0.04) ** (2 / 3), rise / 3)))
+    return blur_needed(float(share), rise)
+
+
+def blur_needed(noise_share: float, rise: float) -> float:
+    """Return the least smoothing that knows a slope to 4%, from noise over amplitude and rise in samples."""
+    return float(np.nan_to_num(min(0.52 * (noise_share * rise / 0.04) ** (2 / 3), rise / 3)))
 
 
 @njit(cache=True, nogil=True)

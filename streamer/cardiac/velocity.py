@@ -1,10 +1,40 @@
-"""Conduction velocity from an activation map."""
+"""The wave: when it reaches each pixel, and how fast it travels."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
+from streamer.cardiac.timeline import median
+
 _RADII = (2, 3, 4, 6, 9, 14, 20, 30)
-_WANTED, _LEAST = 10.0, 3.0  # gradient over its standard error: in the usual window, and in each
+_WANTED, _LEAST = 9.0, 3.0  # gradient over its standard error: in the usual window, and in each
+
+
+def blurred(values: np.ndarray, blur: float) -> np.ndarray:
+    """Return an (h, w) map smoothed over a square of sd `blur`; NaN stays NaN and does not spread."""
+    known, side = np.isfinite(values), 2 * round(1.7 * blur) + 1
+    sums, counts = (ndimage.uniform_filter(a, side, float) for a in (np.nan_to_num(values), known * 1.0))
+    return np.where(known, sums / np.maximum(counts, 1e-9), np.nan)
+
+
+def activation_map(steepest: np.ndarray, half_rise: np.ndarray, rise: float) -> np.ndarray:
+    """Return the (h, w) times of steepest rise, from each pixel's own and its half-way crossing.
+
+    A steepest point is drawn towards the frame times, which stripes a velocity map, and a crossing is
+    not. So the crossing gives the fine detail, and the gap between the two is taken from the surroundings.
+    Motion disturbs a crossing more, and then the steepest points serve as they are.
+    """
+    gap = steepest - half_rise
+    gap[np.abs(gap - median(gap.ravel())) > rise / 2] = np.nan
+    choices = [(times, _stray(times)) for times in (half_rise + blurred(gap, max(gap.shape) / 12), steepest)]
+    times, stray = min(choices, key=lambda choice: np.nan_to_num(median(choice[1].ravel()), nan=np.inf))
+    # A pixel far from its neighbours' time has locked on to motion or noise.
+    return np.where(stray > max(rise / 2, 10 * median(stray.ravel())), np.nan, times)
+
+
+def _stray(times: np.ndarray) -> np.ndarray:
+    around = sliding_window_view(np.pad(times, 3, constant_values=np.nan), (7, 7))[..., ::2, ::2]
+    return np.abs(times - median(around.reshape(*times.shape, -1)))
 
 
 def conduction(activation_s: np.ndarray, noise_s: float) -> tuple[np.ndarray, int]:

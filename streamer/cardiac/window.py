@@ -60,7 +60,7 @@ class Window:
         self.regions = tail.regions if tail else Regions.for_tiles(self.tiles, 4 * self.most_tiles)
         if len(own := self._own(np.flatnonzero(self.train.whole))) >= 4:
             self.regions = self.regions.refined(self.tiles, self._frames(self.train.places(own[-40:], 24)))
-        region_traces, self.boxes = self.regions.read(self.tiles, self.mask)
+        region_traces, self.boxes, self.region_noise = self.regions.read(self.tiles, self.mask)
         self._regions = self._joined(2, region_traces)
 
     def _find_beats(self, mean: np.ndarray) -> None:
@@ -118,7 +118,7 @@ class Window:
         lengths[-1] = max(lengths[-1], self.segment.frames)
         shared = np.zeros((2, new, len(probes)))
         for index in np.unique(probes.tile):
-            errors = basis_error(self.tiles[index], self.segment, frames[-40:], lengths)
+            errors = basis_error(self.tiles[index], frames[-40:], lengths)
             shared[:, :, probes.tile == index] = np.array(errors)[..., None]
         start_s = self.timeline.seconds(places[-new:, 0])
         end_s = start_s + train.rhythm.usual_s[beats[-new:]]
