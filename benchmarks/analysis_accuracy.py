@@ -1,6 +1,7 @@
 """Checks the analysis methods against the simulator's truth, on recordings read back from disk.
 
 python -m benchmarks.analysis_accuracy [unmixing cells lag completion retina] [--seeds N]
+python -m benchmarks.analysis_accuracy real --data FOLDER
 """
 
 import argparse
@@ -11,6 +12,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import tifffile
 from scipy import ndimage
 
 from acquisition.source import Frame, StreamInfo
@@ -26,6 +28,7 @@ from streamer.analysis.independent import ica
 from streamer.analysis.synchronise import synchronise
 from streamer.recording import reader
 from streamer.recording.recorder import Recorder
+from streamer.svd.incremental import IncrementalSVD
 from streamer.svd.options import Options
 
 SMOOTHING_PX = 8  # sd of the Gaussian that brings the true stimulus to the coarse averages' resolution
@@ -122,8 +125,8 @@ def check_cells(seeds: int) -> None:
                 claimed[method] += sum(cell.kind == "out of step" for cell in cells)
     for method, values in matches.items():
         print(
-            f"{method}: {np.sum(np.greater(values, 0.95))} of {len(values)} out-of-step cells found at r > 0.95; "
-            f"{claimed[method] - np.count_nonzero(values)} more were called out of step"
+            f"{method}: {np.sum(np.greater(values, 0.95))} of {len(values)} out-of-step cells found at "
+            f"r > 0.95; {claimed[method] - np.count_nonzero(values)} more were called out of step"
         )
 
 
@@ -140,8 +143,8 @@ def check_lag(seeds: int) -> None:
             ):
                 errors_s.append(synchronise(first, second).lag_s - shift / 97)
         print(
-            f"moving at 97 fps against {other} at {fps} fps: error {1000 * np.mean(errors_s):.2f} ms on average, "
-            f"{1000 * max(np.abs(errors_s)):.2f} at worst, {seeds} seeds"
+            f"moving at 97 fps against {other} at {fps} fps: error {1000 * np.mean(errors_s):.2f} ms on "
+            f"average, {1000 * max(np.abs(errors_s)):.2f} at worst, {seeds} seeds"
         )
 
 
@@ -159,8 +162,8 @@ def check_completion(seeds: int) -> None:
             truth.append(explained(predicted, clean))
             reported.append(basis.held_out_explained)
         print(
-            f"bright-field from {given}, lag {'found' if lag_s is None else 'known'}: {np.mean(truth):.1%} of the "
-            f"clean variance, worst {min(truth):.1%} of {seeds} seeds; it reported {np.mean(reported):.1%}"
+            f"bright-field from {given}, lag {'found' if lag_s is None else 'known'}: {np.mean(truth):.1%} "
+            f"of clean variance, worst {min(truth):.1%} of {seeds} seeds; reported {np.mean(reported):.1%}"
         )
 
 
@@ -179,9 +182,23 @@ def check_retina(seeds: int, contrasts: list[float]) -> None:
                 sharp.append(correlation(result.response_map, eye.response))
         print(f"{contrast:.1%}: a response claimed in {claims} of {seeds} seeds")
         for name, values in (("smoothed", smoothed), ("unsmoothed", sharp)) if smoothed else ():
-            print(
-                f"  r > 0.7 with the {name} truth in {np.sum(np.greater(values, 0.7))}, median {np.median(values):.2f}"
-            )
+            passed = np.sum(np.greater(values, 0.7))
+            print(f"  r > 0.7 with the {name} truth in {passed}, median {np.median(values):.2f}")
+
+
+def check_real(data: Path) -> None:
+    """Align each real movie's even frames with its odd ones, and predict one half of it from the other."""
+    for name, fps in (("heart/voltage_bcl150.tif", 1000), ("microtissue/brightfield.tif", 30)):
+        movie = tifffile.imread(data / name)
+        left, right = np.array_split(movie, 2, axis=2)
+        even, odd = (
+            IncrementalSVD(fps=fps / 2).partial_fit(part).movie_ for part in (movie[::2], movie[7::2])
+        )
+        error = synchronise(even, odd, fps=(fps / 2, fps / 2)).lag_s * fps / 2 + 3.5
+        halves = (IncrementalSVD(fps=fps).partial_fit(part).movie_ for part in (left, right))
+        basis = shared_basis(*halves, lag_s=0, fps=(fps, fps))
+        print(f"{name}: a lag of 3.5 frames is found {error:+.3f} frames off")
+        print(f"  the left half predicts {basis.held_out_explained:.1%} of the right, on held-out frames")
 
 
 def main() -> None:
@@ -189,7 +206,10 @@ def main() -> None:
     parser.add_argument("checks", nargs="*", default=["unmixing", "cells", "lag", "completion", "retina"])
     parser.add_argument("--seeds", type=int, help="default: 100 for retina, 10 for the others")
     parser.add_argument("--contrasts", type=float, nargs="+", default=[0, 0.001, 0.005])
+    parser.add_argument("--data", type=Path, help="for the check `real`: holds heart/ and microtissue/")
     options = parser.parse_args()
+    if "real" in options.checks and not options.data:
+        parser.error("the check `real` needs --data")
     checks = {
         "unmixing": check_unmixing,
         "cells": check_cells,
@@ -199,6 +219,8 @@ def main() -> None:
     for name in options.checks:
         if name == "retina":
             check_retina(options.seeds or 100, options.contrasts)
+        elif name == "real":
+            check_real(options.data)
         else:
             checks[name](options.seeds or 10)
 

@@ -82,21 +82,19 @@ def ica(
 
 
 @app.command()
-def cells(
-    rec: Rec, out: Out, method: Method = "jade", domain: Domain = "spatial", as_json: Json = False
-) -> None:
+def cells(rec: Rec, out: Out, method: Method = "jade", as_json: Json = False) -> None:
     """Find cells that fire out of step, and other cells and regions, each with its own trace."""
     _check_unused(out)
     from eigenbeat.analysis_files import new_folder, write_cells
     from streamer.analysis.cells import find_cells
 
     with _opened(rec) as recording:
-        found = find_cells(recording, method=method, domain=domain)
+        found = find_cells(recording, method=method)
         listed = [
             {"number": n, "kind": c.kind, "x": c.centre[1], "y": c.centre[0], "pixels": int(c.inside.sum())}
             for n, c in enumerate(found, 1)
         ]
-        summary = _about(recording, method=method, domain=domain, cells=listed)
+        summary = _about(recording, method=method, cells=listed)
         with new_folder(out, summary) as folder:
             write_cells(folder, found, recording)
     count = [cell.kind for cell in found].count
@@ -193,7 +191,7 @@ def epochs(
         result.caution,
         "" if known_dark else "The dark offset is unknown, so changes are shares of the counts and read low.",
         f"Trials left out, for a gap or an end: {len(trials.left_out_s)}." if len(trials.left_out_s) else "",
-        f"Enough trials, pixel by pixel? {summary['enough_reason']}",
+        f"Enough trials for a map of every pixel: {summary['enough_reason']}",
         f"Wrote {out}",
     ]
     _say(summary, lines, as_json)
@@ -215,6 +213,7 @@ def sync(
     lines = [
         f"Time t in {first.name} is t {found.lag_s:+.4f} s in {second.name} (r = {found.correlation:.3f}).",
         rivals and f"The rhythm is so regular that other lags fit as well, such as {rivals} s.",
+        "The match is loose: check that both show the same beats." if abs(found.correlation) < 0.9 else "",
         CAVEAT,
     ]
     _say({**vars(found), "caveat": CAVEAT}, lines, as_json)
@@ -263,8 +262,8 @@ def complete(
             **logs,
         )
     lines = [
-        f"On {basis.held_out_frames} held-out frames the prediction explains {basis.held_out_explained:.1%} of "
-        f"the denoised variance, with an RMS error of {basis.held_out_rms:.3g} counts.",
+        f"On {basis.held_out_frames} held-out frames the prediction explains {basis.held_out_explained:.1%} "
+        f"of the denoised variance; RMS error {basis.held_out_rms:.3g} counts.",
         f"The pair was aligned at {basis.lag_s:+.4f} s. {CAVEAT}" if lag is None else "",
         f"Wrote {out}, marked as predicted.",
     ]

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from scipy import ndimage
 
-from streamer.analysis.independent import Domain, separate, separate_field
+from streamer.analysis.independent import separate, separate_field
 from streamer.analysis.neighbourhoods import Box, Neighbourhood, neighbourhoods, overlap
 from streamer.analysis.unmixing import Method
 from streamer.svd.movie import Movie
@@ -44,10 +44,10 @@ class Cell:
         return mask
 
 
-def find_cells(movie: Movie, *, method: Method = "jade", domain: Domain = "spatial") -> list[Cell]:
+def find_cells(movie: Movie, *, method: Method = "jade") -> list[Cell]:
     """Return cells that are out of step, then other cells, then regions; each kind strongest first.
 
-    Cells come from independent components in overlapping windows, and regions from the whole field.
+    Cells come from spatial independent components in overlapping windows, and regions from the whole field.
     """
     if len(movie) < 2:
         return []
@@ -57,13 +57,14 @@ def find_cells(movie: Movie, *, method: Method = "jade", domain: Domain = "spati
         cell
         for start, stop in pairwise(cuts)
         for window in neighbourhoods(movie, slice(start, stop), factor)
-        for cell in _cells_in(window, factor, movie.shape[1:], method, domain)
+        for cell in _cells_in(window, factor, movie.shape[1:], method)
     ]
     cells: list[Cell] = []
-    for cell in sorted([*found, *_regions(movie, method, domain)], key=_precedence):
+    for cell in sorted([*found, *_regions(movie, method)], key=_precedence):
         if not any(_same(cell, other) for other in cells):
             cells.append(cell)
-    return _with_traces(cells, movie)
+    cells = _with_traces(cells, movie)
+    return [cell for i, cell in enumerate(cells) if not any(_is_rim(cell, other) for other in cells[:i])]
 
 
 def _precedence(cell: Cell) -> tuple[int, float]:
@@ -78,6 +79,14 @@ def _same(first: Cell, second: Cell) -> bool:
     return bool(common > 0.5 * (max(areas) if "region" in (first.kind, second.kind) else min(areas)))
 
 
+def _is_rim(cell: Cell, stronger: Cell) -> bool:
+    """Whether `cell` is only the faint edge of another, as where that one reaches into the next tile."""
+    if not cell.kind == stronger.kind == "out of step":
+        return False
+    rows, cols = (slice(span.start - 4, span.stop + 4) for span in cell.box)
+    return bool(overlap((rows, cols), stronger.box) and np.corrcoef(cell.trace, stronger.trace)[0, 1] > 0.8)
+
+
 def _outline(image: np.ndarray) -> tuple[np.ndarray, float]:
     """Return the connected patch around a map's peak, and its share of the map's energy."""
     smooth = ndimage.uniform_filter(image, 3)
@@ -87,11 +96,9 @@ def _outline(image: np.ndarray) -> tuple[np.ndarray, float]:
     return patch, float(np.sum(image[patch] ** 2) / max(np.sum(image**2), 1e-30))
 
 
-def _cells_in(
-    window: Neighbourhood, factor: int, shape: tuple[int, int], method: Method, domain: Domain
-) -> Iterator[Cell]:
+def _cells_in(window: Neighbourhood, factor: int, shape: tuple[int, int], method: Method) -> Iterator[Cell]:
     count, *sides = window.images.shape
-    maps, courses = separate(window.images.reshape(count, -1), window.courses, method=method, domain=domain)
+    maps, courses = separate(window.images.reshape(count, -1), window.courses, method=method)
     for image, course in zip(maps.reshape(count, *sides), courses.T, strict=True):
         patch, share = _outline(image)
         if share < 0.5 or not _LEAST_PIXELS <= patch.sum() <= patch.size / 4:
@@ -101,7 +108,7 @@ def _cells_in(
             slice((outer.start + inner.start) * factor, min((outer.start + inner.stop) * factor, side))
             for outer, inner, side in zip(window.box, local, shape, strict=True)
         ]
-        alone = _likeness_to_surround(window, patch) < _IN_STEP
+        alone = _is_alone(window, patch)
         cut = any(
             (inner.start == 0 and whole.start > 0) or (inner.stop == length and whole.stop < side)
             for inner, whole, length, side in zip(local, box, sides, shape, strict=True)
@@ -113,21 +120,24 @@ def _cells_in(
             yield Cell("out of step" if alone else "cell", (box[0], box[1]), inside, strength, np.zeros(0))
 
 
-def _likeness_to_surround(window: Neighbourhood, patch: np.ndarray) -> float:
-    """Return the correlation of a patch's trace with that of a ring around it, without their drift."""
-    reach = 2 * int(np.sqrt(patch.sum())) + 9
-    ring = ndimage.maximum_filter(patch, reach) & ~ndimage.maximum_filter(patch, 5)
-    traces = window.courses @ np.stack([window.images[:, part].sum(axis=1) for part in (patch, ring)], axis=1)
+def _is_alone(window: Neighbourhood, patch: np.ndarray) -> bool:
+    """Whether a patch's trace, drift aside, is unlike both the ring around it and the whole window."""
+    others = ~ndimage.maximum_filter(patch, 5)
+    ring = others & ndimage.maximum_filter(patch, 2 * int(np.sqrt(patch.sum())) + 9)
+    means = [window.images[:, part].sum(axis=1) / max(part.sum(), 1) for part in (patch, ring, others)]
+    traces = window.courses @ np.transpose(means)
     ramp = np.linspace(-1, 1, len(traces))
-    own, around = (traces - np.outer(ramp, ramp @ traces / (ramp @ ramp))).T
-    return float(own @ around / max(np.linalg.norm(own) * np.linalg.norm(around), 1e-30))
+    own, *around = (traces - np.outer(ramp, ramp @ traces / (ramp @ ramp))).T
+    # Silent tissue shows only the patch's own faint spill, which correlates perfectly.
+    size = np.linalg.norm(own)
+    return all(own @ other < _IN_STEP * size * max(np.linalg.norm(other), 0.1 * size) for other in around)
 
 
-def _regions(movie: Movie, method: Method, domain: Domain) -> Iterator[Cell]:
+def _regions(movie: Movie, method: Method) -> Iterator[Cell]:
     field = movie.field(_MOST_REGIONS)
     if not (count := int(np.sum(field.singular_values > movie.noise_edge))):
         return
-    maps, courses = separate_field(movie, field, count, method=method, domain=domain)
+    maps, courses = separate_field(movie, field, count, method=method)
     for image, course in zip(maps, courses.T, strict=True):
         blurred = ndimage.uniform_filter(image, max(image.shape) // 16 + 1)  # across the gaps between cells
         patch, share = _outline(blurred)

@@ -68,7 +68,7 @@ def shared_basis(
     from scipy.interpolate import Akima1DInterpolator
 
     rates = fps or (None, None)
-    given_s, wanted_s = (times_of(m, rate, len(m)) for m, rate in zip((given, wanted), rates, strict=True))
+    given_s, wanted_s = (times_of(m, rate) for m, rate in zip((given, wanted), rates, strict=True))
     lag_s = synchronise(given, wanted, fps=fps).lag_s if lag_s is None else lag_s
     paired = _paired(given_s + lag_s, wanted_s)
     if len(paired) < _LEAST_FRAMES:

@@ -64,13 +64,13 @@ def epochs(
     """
     if not 1 / (_FLIPS + 1) < alpha < 1:
         raise ValueError(f"the significance level is {alpha}; it must be between {1 / (_FLIPS + 1)} and 1")
-    frames_s = times_of(movie, fps, len(movie))
+    frames_s = times_of(movie, fps)
     counts, edges = movie.coarse()
     trials = cut_trials(frames_s, edges, onsets_s, before_s=before_s, after_s=after_s, pairs=pairs)
     if len(trials.onsets_s) < (least := int(np.log2(2 / alpha)) + 1):
         raise ValueError(
-            f"{len(trials.onsets_s)} whole trials lie within the recording, and a test at the {alpha:g} level "
-            f"needs {least}; record more, or check the onsets (seconds from the first frame)"
+            f"{len(trials.onsets_s)} whole trials lie within the recording, and a test at the "
+            f"{alpha:g} level needs {least}; record more, or check the onsets (seconds from the first frame)"
         )
     if dark_offset is None:
         dark_offset = getattr(getattr(movie, "info", None), "dark_offset", None) or 0.0

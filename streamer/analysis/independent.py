@@ -40,7 +40,7 @@ def ica(
         raise ValueError(f"{n_components} components were asked for; choose from 1 to {MAX_RANK}")
     if len(movie) < 2:
         raise ValueError(f"independent components need at least two frames, and there are {len(movie)}")
-    times_s = times_of(movie, fps if fps is not None or hasattr(movie, "times") else 1.0, len(movie))
+    times_s = times_of(movie, fps if fps is not None or hasattr(movie, "times") else 1.0)
     field = movie.field(n_components or MAX_JADE_SOURCES)
     count = n_components or int(np.sum(field.singular_values > movie.noise_edge))
     if not count or not field.singular_values.any():
@@ -52,7 +52,7 @@ def ica(
 
 
 def separate_field(
-    movie: Movie, field: FieldSVD, count: int, *, method: Method, domain: Domain
+    movie: Movie, field: FieldSVD, count: int, *, method: Method, domain: Domain = "spatial"
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return maps (count, H, W) and courses (T, count) from the first terms of the movie's SVD."""
     images = movie.combine(field.weights[:count]).reshape(count, -1)

@@ -27,10 +27,10 @@ class Neighbourhood:
 
 def overlap(first: Box, second: Box) -> tuple[Box, Box] | None:
     """Return the part that two boxes share, counted from the corner of each."""
-    shared = [(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second, strict=True)]
-    if any(start >= stop for start, stop in shared):
+    top, bottom = max(first[0].start, second[0].start), min(first[0].stop, second[0].stop)
+    left, right = max(first[1].start, second[1].start), min(first[1].stop, second[1].stop)
+    if top >= bottom or left >= right:
         return None
-    (top, bottom), (left, right) = shared
     a, b = (
         np.s_[top - r.start : bottom - r.start, left - c.start : right - c.start] for r, c in (first, second)
     )

@@ -1,5 +1,6 @@
 """Power spectra of time courses, and which of them are sinusoids."""
 
+from collections.abc import Sized
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,21 +33,20 @@ class Spectra:
         return narrow & (self.peak_hz > 3.5 * step_hz)
 
 
-def even_steps(times_s: np.ndarray) -> np.ndarray:
-    """Return times at the usual interval that span `times_s`, gaps included."""
-    if len(times_s) < 2 or not np.all(np.diff(times_s) > 0):
-        raise ValueError("this needs at least two frames, with times that rise from each to the next")
+def usual_step_s(times_s: np.ndarray) -> float:
+    """Return the time between frames away from gaps, and refuse times that no even clock could span."""
     steps = np.diff(times_s)
-    step_s = steps[steps < 1.5 * np.median(steps)].mean()
-    count = round((times_s[-1] - times_s[0]) / step_s) + 1
-    if count > 100 * len(times_s) + 100_000:
+    if len(times_s) < 2 or not np.all(steps > 0):
+        raise ValueError("this needs at least two frames, with times that rise from each to the next")
+    step_s = float(steps[steps < 1.5 * np.median(steps)].mean())
+    if steps.sum() / step_s > 100 * len(times_s) + 100_000:
         raise ValueError("the recording is nearly all pause; analyse one unbroken run at a time")
-    return np.linspace(times_s[0], times_s[-1], count)
+    return step_s
 
 
 def power_spectra(courses: np.ndarray, times_s: np.ndarray) -> Spectra:
     """Return Hann periodograms of `courses` (T, k). Gaps are bridged by straight lines."""
-    even_s = even_steps(times_s)
+    even_s = np.linspace(times_s[0], times_s[-1], round(np.ptp(times_s) / usual_step_s(times_s)) + 1)
     even = np.stack([np.interp(even_s, times_s, course) for course in courses.T], axis=1)
     step_s, window = even_s[1] - even_s[0], np.hanning(len(even_s) + 2)[1:-1]
     transform = np.fft.rfft((even - even.mean(axis=0)) * window[:, None], axis=0)
@@ -55,12 +55,12 @@ def power_spectra(courses: np.ndarray, times_s: np.ndarray) -> Spectra:
     return Spectra(np.fft.rfftfreq(len(even_s), step_s), power)
 
 
-def times_of(movie: object, fps: float | None, count: int) -> np.ndarray:
+def times_of(movie: Sized, fps: float | None) -> np.ndarray:
     """Return a recording's own frame times, or even ones at `fps` for a movie that has none."""
     if fps is not None:
         if not 0 < fps < np.inf:
             raise ValueError(f"fps is {fps}; it must be above zero")
-        return np.arange(count) / fps
+        return np.arange(len(movie)) / fps
     if not hasattr(movie, "times"):
         raise ValueError("this movie has no frame times; give fps")
     return np.asarray(movie.times, float)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamer.analysis.spectra import even_steps, times_of
+from streamer.analysis.spectra import times_of, usual_step_s
 from streamer.svd.movie import Movie
 
 CAVEAT = (
@@ -33,7 +33,7 @@ def synchronise(
     This erases any true delay between the two, such as that from calcium to contraction.
     """
     rates = fps or (None, None)
-    times = [times_of(movie, rate, len(movie)) for movie, rate in zip((first, second), rates, strict=True)]
+    times = [times_of(movie, rate) for movie, rate in zip((first, second), rates, strict=True)]
     return align_traces(first.trace, times[0], second.trace, times[1], max_lag_s=max_lag_s)
 
 
@@ -52,7 +52,7 @@ def align_traces(
         raise ValueError(f"each recording needs at least {_LEAST_FRAMES} frames to be aligned")
     if max_lag_s is not None and not max_lag_s > 0:
         raise ValueError(f"the largest lag is {max_lag_s} s; it must be above zero")
-    intervals_s = [float(np.diff(even_steps(times_s)[:2])[0]) for times_s in (first_s, second_s)]
+    intervals_s = [usual_step_s(times_s) for times_s in (first_s, second_s)]
     step_s = max(min(intervals_s) / _FINE, max(intervals_s) / 64)
     a, has_a = _resample(first, first_s, step_s, intervals_s[0])
     b, has_b = _resample(second, second_s, step_s, intervals_s[1])

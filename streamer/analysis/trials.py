@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamer.analysis.spectra import even_steps
+from streamer.analysis.spectra import usual_step_s
 from streamer.svd.movie import Movie
 
 _MOST_ONSETS = 100_000
@@ -74,13 +74,12 @@ def cut_trials(
     after_s: float | None = None,
     pairs: bool = False,
 ) -> Trials:
-    """Choose, for each onset, the samples nearest to a common series of offsets."""
+    """Choose, for each onset, the first sample at or after each of a common series of offsets."""
     onsets = np.unique(np.asarray(onsets_s, float))
     if not 2 <= len(onsets) <= _MOST_ONSETS or not np.isfinite(onsets).all():
         raise ValueError(f"there are {len(onsets)} different onsets; give 2 to {_MOST_ONSETS:,} finite times")
-    frame_s = float(np.diff(even_steps(frames_s)[:2])[0])
     samples_s = np.add.reduceat(frames_s, edges[:-1]) / np.diff(edges)
-    step_s, group = frame_s * float(np.median(np.diff(edges))), 2 if pairs else 1
+    step_s, group = usual_step_s(frames_s) * float(np.median(np.diff(edges))), 2 if pairs else 1
     interval_s = float(np.diff(onsets).min())
     before_s = max(interval_s / 5, group * step_s) if before_s is None else before_s
     after_s = interval_s - before_s if after_s is None else after_s
@@ -91,20 +90,20 @@ def cut_trials(
         )
     if not min(before_s, after_s) >= 0.99 * group * step_s:
         raise ValueError(
-            f"a trial has {before_s:g} s before its onset and {after_s:g} s after, but needs {group * step_s:g} s "
-            f"of each; the two closest onsets are {interval_s:g} s apart"
+            f"a trial has {before_s:g} s before its onset and {after_s:g} s after, but needs "
+            f"{group * step_s:g} s of each; the two closest onsets are {interval_s:g} s apart"
         )
     if before_s + after_s > frames_s[-1] - frames_s[0] + 2 * step_s:
         raise ValueError(
             f"a trial of {before_s + after_s:g} s is longer than the recording; onsets are in seconds"
         )
     before, after = (int(span_s / (group * step_s) + 0.05) * group for span_s in (before_s, after_s))
-    # The first sample after the onset is the first whose middle is not before it.
     offsets_s = np.arange(-before, after) * step_s
-    wanted_s = onsets[:, None] + offsets_s - 1e-3 * step_s
+    near = onsets[(onsets > frames_s[0]) & (onsets <= frames_s[-1])]
+    wanted_s = near[:, None] + offsets_s - 1e-3 * step_s
     samples = np.minimum(np.searchsorted(samples_s, wanted_s), len(samples_s) - 1)
     late_s = samples_s[samples] - wanted_s
     whole = ((late_s >= 0) & (late_s < np.where(samples == 0, 1, 1.5) * step_s)).all(axis=1)
     offsets_s = offsets_s.reshape(-1, group).mean(axis=1)
     samples = samples[whole].reshape(-1, len(offsets_s), group)
-    return Trials(onsets[whole], onsets[~whole], offsets_s, samples, samples_s, edges)
+    return Trials(near[whole], np.setdiff1d(onsets, near[whole]), offsets_s, samples, samples_s, edges)
