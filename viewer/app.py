@@ -1,6 +1,5 @@
-"""The ways in: each opens its window and returns when that is closed."""
+"""The ways in. Each opens its window, and returns when that is closed or `done()` is true."""
 
-import signal
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
@@ -17,29 +16,30 @@ from viewer.start import StartWindow
 from viewer.theme import application
 from viewer.window import Window
 
+Done = Callable[[], bool]  # true when the window is to close by itself, as after Ctrl-C
 Launcher = Callable[[Choice], AbstractContextManager[LiveFeed]]
 
 
-def run_live(feed: LiveFeed, *, done: Callable[[], bool] | None = None, attached: bool = False) -> Painted:
-    """Show a live run until the window is closed or `done()` is true, and return what reached the screen."""
+def run_live(feed: LiveFeed, *, done: Done, attached: bool = False) -> Painted:
+    """Show a live run, and return what reached the screen."""
     application()
-    window = LiveWindow(feed, done=done, attached=attached)
-    _run(window)
+    window = LiveWindow(feed, attached=attached)
+    _run(window, done)
     return window.meter.painted
 
 
-def run_review(path: Path) -> None:
+def run_review(path: Path, *, done: Done) -> None:
     """Show a recording."""
     application()
     with ExitStack() as stack:
-        _run(_open_review(path, stack))
+        _run(_open_review(path, stack), done)
 
 
-def run_start(launch: Launcher, scenes: Sequence[str]) -> None:
+def run_start(launch: Launcher, scenes: Sequence[str], *, done: Done) -> None:
     """Show the start window, and from it the runs that `launch` starts."""
     application()
     with Session(launch, scenes) as session:
-        _wait(session.start, session.leave)
+        _wait(session.start, session.leave, done)
 
 
 class Session(ExitStack):
@@ -94,26 +94,18 @@ def _open_review(path: Path, stack: ExitStack) -> Window:
     return ReviewWindow(stack.enter_context(Review(path)))
 
 
-def _run(window: Window) -> None:
+def _run(window: Window, done: Done) -> None:
     window.restore_layout()
-    _wait(window, window.leave)
+    _wait(window, window.leave, done)
     if window.failure:
         raise window.failure
 
 
-def _wait(window: Window | StartWindow, leave: Callable[[], None]) -> None:
-    """Show `window` until it closes. Ctrl-C calls `leave`, unless the caller handles it."""
-    loop = QEventLoop()
+def _wait(window: Window | StartWindow, leave: Callable[[], None], done: Done) -> None:
+    """Show `window` until it closes, and call `leave` once `done()` is true."""
+    loop, timer = QEventLoop(), QTimer(interval=100)
     window.closed.connect(loop.quit)
+    timer.timeout.connect(lambda: done() and leave())
+    timer.start()
     window.show()
-    ours = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    if ours:
-        signal.signal(signal.SIGINT, lambda *_: QTimer.singleShot(0, leave))
-    heartbeat = QTimer(interval=200)  # Python hears a signal only while it runs
-    heartbeat.timeout.connect(lambda: None)
-    heartbeat.start()
-    try:
-        loop.exec()
-    finally:
-        if ours:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+    loop.exec()

@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QSpinBox
 
 from streamer.live.state import Component, Spectrum, State
-from viewer.image import Field, ImagePane, Layer
+from viewer.image import Field, ImagePane, ImageView, Layer
 from viewer.pictures import Page
 from viewer.plots import Plot, extent
 from viewer.spectrum import HistoryPlot
@@ -25,7 +25,7 @@ class ComponentsPage(Page):
         self.number.setToolTip("Which component to look at (Up and Down)")
         shortcut(self, "Up", self.number.stepUp)
         shortcut(self, "Down", self.number.stepDown)
-        self.pane = ImagePane(self.number, field)
+        self.pane = ImagePane(self.number, ImageView(field))
         self.verdict, self.reason = Label(size=19, fixed=True), Label("", MUTED, size=12)
         self.reason.setWordWrap(True)
         self.course, self.periodogram, self.history = Plot(left=False), Plot(), HistoryPlot()

@@ -1,6 +1,6 @@
 """The window of a live run: Record, Stop, markers, and never a frozen picture that passes for a live one."""
 
-from collections.abc import Callable
+import time
 from typing import Protocol, get_args
 
 from PySide6.QtCore import Qt
@@ -14,6 +14,8 @@ from viewer.theme import button, row, shortcut
 from viewer.window import Feed, Window
 from viewer.words import Answer
 
+LATE_S = 1.5
+
 
 class LiveFeed(Feed, Protocol):
     @property
@@ -22,17 +24,15 @@ class LiveFeed(Feed, Protocol):
 
 
 class LiveWindow(Window):
-    """Closes by itself once `done()` is true. With `attached`, the run goes on without this window."""
+    """With `attached`, the run goes on without this window."""
 
     feed: LiveFeed
 
-    def __init__(
-        self, feed: LiveFeed, *, done: Callable[[], bool] | None = None, attached: bool = False
-    ) -> None:
+    def __init__(self, feed: LiveFeed, *, attached: bool = False) -> None:
         super().__init__(feed, get_args(Mode), live=True)
         self.setWindowTitle("eigenbeat")
         self.meter = Meter()
-        self._done, self._attached = done, attached
+        self._attached = attached
         self._finishing = False
         self._marked_s: float | None = None  # when the marker whose note is being typed was set
         self._held_stop = False
@@ -74,10 +74,16 @@ class LiveWindow(Window):
         return self.state.status.phase == "recording" or self.state.status.saving
 
     def warnings(self) -> tuple[str, ...]:
-        problem = self.feed.problem
-        return (
-            super().warnings() if problem is None else (problem,) if self.state.info or self._attached else ()
-        )
+        state, problem = self.state, self.feed.problem
+        if problem:
+            return (
+                (problem,) if state.info or self._attached else ()
+            )  # a run of our own may still be starting
+        if state.status.live and state.info and state.shown:
+            age_s = time.time() - state.shown.captured
+            if age_s > LATE_S + 2 / state.info.fps:
+                return f"The picture is {age_s:.0f} s behind the camera.", *state.status.warnings
+        return state.status.warnings
 
     def answers(self) -> tuple[Answer, ...]:
         state = self.state
@@ -112,7 +118,7 @@ class LiveWindow(Window):
             self._stopping_when_enough = status.stop_when_enough
             self.stop_when_enough.setChecked(status.stop_when_enough)
         super().write_words()
-        if (self._done and self._done()) or (self._finishing and not (self.busy and connected)):
+        if self._finishing and not (self.busy and connected):
             self.leave()
 
     def _record(self) -> None:

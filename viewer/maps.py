@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QComboBox
 
 from streamer.cardiac.results import Map, Maps
 from streamer.live.state import State
-from viewer.image import Field, ImagePane, Layer, round_length
+from viewer.image import Field, ImagePane, ImageView, Layer, round_length
 from viewer.pictures import Page
 from viewer.plots import extent
 from viewer.theme import row
@@ -53,7 +53,7 @@ class MapPane(ImagePane):
     def __init__(self, field: Field, first: str) -> None:
         self.choice = QComboBox(focusPolicy=Qt.FocusPolicy.TabFocus, toolTip="Which map to show")
         self.choice.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
-        super().__init__(self.choice, field)
+        super().__init__(self.choice, ImageView(field))
         self.key = first
         self._maps: Maps | None = None
         self._lines, self._points = QPainterPath(), []
@@ -105,10 +105,10 @@ class MapPane(ImagePane):
                 note=note,
             )
         )
-        self.view.viewport().update()
 
     def _decorate(self, painter: QPainter, to_screen: QTransform) -> None:
-        painter.setPen(QColor(255, 255, 255, 200))
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(QPen(QColor(255, 255, 255, 200), 0))
         painter.drawPath(to_screen.map(self._lines))
         painter.setBrush(QColor(0, 0, 0, 200))
         painter.setPen(QPen(QColor("white"), 1.5))

@@ -41,7 +41,7 @@ class Meter:
     def __init__(self) -> None:
         self._frames = 0
         self._first = self._last = 0.0
-        self._frame_captured = self._point_captured = -np.inf
+        self._frame_captured, self._point_s = -np.inf, np.inf
         self._frame_delays, self._point_delays = Delays(), Delays()
 
     def frame(self, shown: Shown) -> None:
@@ -54,11 +54,11 @@ class Meter:
 
     def trace(self, shown: Shown, trace: Trace) -> None:
         """Note that `trace`, which ends at `shown`, is on the screen."""
-        captured = shown.captured - (shown.time_s - trace.times_s[np.isfinite(trace.values)])
-        if len(captured):
-            if np.isfinite(self._point_captured):  # the first trace is history from before this window
-                self._point_delays.add(time.time() - captured[captured > self._point_captured])
-            self._point_captured = captured[-1]
+        times_s = trace.times_s[np.isfinite(trace.values)]
+        if len(times_s):
+            new_s = times_s[times_s > self._point_s]  # none at first: that is history from before this window
+            self._point_delays.add(time.time() - shown.captured + shown.time_s - new_s)
+            self._point_s = times_s[-1]
 
     @property
     def painted(self) -> Painted:

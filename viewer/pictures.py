@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import pyqtgraph as pg
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QComboBox, QWidget
 
 from streamer.live.state import Mode, State
-from viewer.image import Field, ImagePane, Layer
+from viewer.image import Field, ImagePane, ImageView, Layer
 from viewer.theme import row
 
 # The name in the list, the colours, and what to read below the picture.
@@ -37,13 +36,11 @@ class Page(QWidget):
 class PicturePane(ImagePane):
     """The newest frame, in the mode chosen from the list above it."""
 
-    def __init__(
-        self, field: Field, offered: tuple[Mode, ...], first: Mode, box: pg.ViewBox | None = None
-    ) -> None:
+    def __init__(self, view: ImageView, offered: tuple[Mode, ...], first: Mode) -> None:
         self.choice = QComboBox(focusPolicy=Qt.FocusPolicy.TabFocus, toolTip="What this picture shows")
         for mode in offered:
             self.choice.addItem(MODES[mode][0], mode)
-        super().__init__(self.choice, field, box)
+        super().__init__(self.choice, view)
         self.choose(first)
         self._drawn: object = self
 
@@ -58,9 +55,9 @@ class PicturePane(ImagePane):
     def draw(self, state: State) -> None:
         picture = state.shown.pictures.get(self.mode) if state.shown else None
         if picture is None:
-            self.view.show_layer(
-                None, empty_text="Learning this field of view…" if state.shown else "No frames yet"
-            )
+            starting = state.status.notices if state.status.phase == "starting" else ()
+            waiting = "Working this picture out…" if state.shown else "No frames yet"
+            self.view.show_layer(None, empty_text=starting[0] if starting else waiting)
         elif picture is not self._drawn:
             _, colours, hint = MODES[picture.mode]
             layer = Layer(
@@ -82,7 +79,7 @@ class PicturesPage(Page):
 
     def __init__(self, field: Field, offered: tuple[Mode, ...]) -> None:
         super().__init__()
-        self.panes = [PicturePane(field, offered, mode) for mode in offered[:2]]
+        self.panes = [PicturePane(ImageView(field), offered, mode) for mode in offered[:2]]
         self.setLayout(row(*((pane, 1) for pane in self.panes)))
 
     def wants(self) -> dict[str, Any]:

@@ -1,11 +1,11 @@
-"""The plain plots that the other views are made from."""
+"""The plots that change a few times a second at most."""
 
 import math
 
 import numpy as np
 import pyqtgraph as pg
 
-from viewer.theme import BLUE, RULE
+from viewer.theme import BLUE, RULE, font
 
 SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -21,12 +21,10 @@ class Plot(pg.PlotWidget):
         self.plotItem.hideButtons()
         self.plotItem.showAxis("left", left)
         self.setMinimumSize(120, 70)
-        font = self.font()
-        font.setPixelSize(11)
         for side in ("left", "bottom"):
             axis = self.getAxis(side)
             axis.setPen(RULE)
-            axis.setStyle(tickFont=font, tickLength=3, maxTickLevel=1, maxTextLevel=0)
+            axis.setStyle(tickFont=font(11), tickLength=3, maxTickLevel=1, maxTextLevel=0)
 
     def curve(self, colour: str = BLUE, *, dashed: bool = False) -> pg.PlotCurveItem:
         """Add a line. One pixel wide, as Qt smooths such lines many times faster than wider ones."""

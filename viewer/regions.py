@@ -6,13 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pyqtgraph as pg
-from PySide6.QtCore import QPointF, Qt, Signal
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen, QPolygonF, QTransform, QWheelEvent
+from PySide6.QtCore import QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen, QPixmap, QPolygonF, QTransform, QWheelEvent
 from PySide6.QtWidgets import QScrollBar
 
-from streamer.live.state import Command, FindCells, Mode, RegionTrace, RemoveRegion, SetRegion, State
-from viewer.image import Field
+from streamer.live.state import Command, FindCells, Mode, RegionTrace, RemoveRegion, SetRegion, State, Trace
+from viewer.image import Field, ImageView
 from viewer.pictures import Page, PicturePane
 from viewer.plots import extent
 from viewer.theme import MUTED, SERIES, TEXT, Card, Label, button, row
@@ -28,64 +27,63 @@ def polygon(outline: Any) -> QPolygonF:
     return QPolygonF([QPointF(x, y) for x, y in outline])
 
 
-class Lasso(pg.ViewBox):
-    """A view in which the left button draws. The middle button still pans."""
+class Lasso(ImageView):
+    """An image on which the left button draws. The other buttons still pan."""
 
-    dragged = Signal(QPointF, QPointF, bool)  # from, to, and whether the button is up again
+    dragged = Signal(
+        QPointF, QPointF, bool
+    )  # from and to in frame pixels, and whether the button is up again
     clicked = Signal(QPointF)
+    _pressed, _dragging = QPointF(), False
 
-    def mouseDragEvent(self, event: Any, axis: int | None = None) -> None:
-        if event.button() != Qt.MouseButton.LeftButton:
-            super().mouseDragEvent(event, axis)
-            return
-        event.accept()
-        self.dragged.emit(
-            self.mapToView(event.buttonDownPos()), self.mapToView(event.pos()), event.isFinish()
-        )
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        super().mousePressEvent(event)
+        self._pressed, self._dragging = event.position(), False
 
-    def mouseClickEvent(self, event: Any) -> None:
-        self.clicked.emit(self.mapToView(event.pos()))
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        if event.buttons() != Qt.MouseButton.LeftButton:
+            super().mouseMoveEvent(event)
+        elif self._dragging or (event.position() - self._pressed).manhattanLength() > 5:
+            self._dragging = True
+            self.dragged.emit(self.to_frame(self._pressed), self.to_frame(event.position()), False)
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        if self._dragging:
+            self._dragging = False
+            self.dragged.emit(self.to_frame(self._pressed), self.to_frame(event.position()), True)
+        elif event.button() == Qt.MouseButton.LeftButton:
+            self.clicked.emit(self.to_frame(event.position()))
 
 
 class Lanes(TimePlot):
     """The regions' traces one above the other, each on its own scale."""
 
     lane_picked = Signal(int)
+    margin = 136
 
     def __init__(self, *, scrolling: bool) -> None:
-        super().__init__(scrolling=scrolling, left=True)
+        super().__init__(scrolling=scrolling)
+        self.selected: str | None = None
         self.scroll = QScrollBar(pageStep=LANES, maximum=0)
-        self.lines = [self.curve() for _ in range(LANES)]
-        self.getAxis("left").setWidth(132)
-        self.getAxis("left").setStyle(tickLength=0)
-        self._dressed: object = None
+        self.scroll.valueChanged.connect(lambda: self.update())
+        self._lane_height = 1.0
 
-    def draw(self, state: State, span_s: float, selected: str | None) -> None:
-        regions = state.trace.regions if state.trace else ()
-        self.scroll.setMaximum(max(len(regions) - LANES, 0))
-        self.scroll.setVisible(len(regions) > LANES)
-        first = self.scroll.value()
-        regions = regions[first : first + LANES]
-        x = self.place(state, span_s, (-max(len(regions), 2), 0.2))
-        for lane, (line, region) in enumerate(itertools.zip_longest(self.lines, regions)):
-            line.setVisible(region is not None)
-            if region is not None:
-                low, high = extent(region.values)
-                line.setData(x, (region.values - low) * (0.85 / (high - low)) - lane - 0.95)
-        labels = [self._label(region) for region in regions]
-        if (first, labels, selected) != self._dressed:
-            self._dressed = first, labels, selected
-            self.getAxis("left").setTicks([[(-lane - 0.5, label) for lane, label in enumerate(labels)]])
-            for index, (line, region) in enumerate(zip(self.lines, regions, strict=False), first):
-                line.setPen(TEXT if region.name == selected else SERIES[index % len(SERIES)])
-
-    @staticmethod
-    def _label(region: RegionTrace) -> str:
-        delay = f"{round(region.delay_ms):+} ms".replace("-", "−") if math.isfinite(region.delay_ms) else "–"
-        return f"{region.name[:10]}   {delay}"
+    def paint_curves(self, painter: QPainter, trace: Trace, x: np.ndarray) -> None:
+        first, area = self.scroll.value(), self.area
+        regions = trace.regions[first : first + LANES]
+        self._lane_height = height = area.height() / max(len(regions), 2)
+        for lane, region in enumerate(regions):
+            colour = TEXT if region.name == self.selected else SERIES[(first + lane) % len(SERIES)]
+            (low, high), bottom = extent(region.values), area.top() + (lane + 1) * height
+            self.stroke(painter, x, bottom - (region.values - low) * (0.85 * height / (high - low)), colour)
+            label = QRectF(0, bottom - height, self.margin - 8, height)
+            delay = f"{round(region.delay_ms):+} ms" if math.isfinite(region.delay_ms) else "–"
+            painter.drawText(label, Qt.AlignmentFlag.AlignVCenter, region.name[:10])
+            painter.drawText(label, Qt.AlignmentFlag.AlignVCenter | Qt.AlignmentFlag.AlignRight, delay)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        self.lane_picked.emit(self.scroll.value() + int(-self.box.mapSceneToView(event.position()).y()))
+        lane = (event.position().y() - self.area.top()) // self._lane_height
+        self.lane_picked.emit(self.scroll.value() + int(lane))
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         self.scroll.setValue(self.scroll.value() - int(np.sign(event.angleDelta().y())))
@@ -103,18 +101,17 @@ class RegionsPage(Page):
         self._state, self._span_s = State(), 1.0
         self._regions: tuple[RegionTrace, ...] = ()
         self._shapes: dict[str, QPolygonF] = {}
+        self._numbers = itertools.count(1)  # never reused: the last region may not have come back yet
         self._sketch = QPolygonF()  # the outline that is being drawn or moved
-        lasso = Lasso(enableMenu=False)
+        self._outlines: tuple[object, QPixmap] = None, QPixmap()
+        lasso = Lasso(field)
         lasso.dragged.connect(self._drag)
         lasso.clicked.connect(self._click)
-        self.pane = PicturePane(field, offered, "denoised", lasso)
+        self.pane = PicturePane(lasso, offered, "denoised")
         self.pane.view.decorate = self._draw_outlines
-        self.pane.view.viewport().setCursor(Qt.CursorShape.CrossCursor)
+        self.pane.view.setCursor(Qt.CursorShape.CrossCursor)
         self.lanes = Lanes(scrolling=scrolling)
         self.lanes.lane_picked.connect(self._pick_lane)
-        self.lanes.scroll.actionTriggered.connect(
-            lambda: self._select(self.selected), Qt.ConnectionType.QueuedConnection
-        )
         self.find_cells = button(
             "Find cells", lambda: send(FindCells()), key="F", tip="Turn the components so far into cells"
         )
@@ -133,11 +130,13 @@ class RegionsPage(Page):
         regions = state.trace.regions if state.trace else ()
         if [(r.name, r.outline) for r in regions] != [(r.name, r.outline) for r in self._regions]:
             self._shapes = {region.name: polygon(region.outline) for region in regions}
-            self.pane.view.viewport().update()
+            self.pane.view.update()
         self._regions = regions
         chosen = next((region for region in regions if region.name == self.selected), None)
         self.pane.draw(state)
-        self.lanes.draw(state, span_s, self.selected)
+        self.lanes.scroll.setMaximum(max(len(regions) - LANES, 0))
+        self.lanes.scroll.setVisible(len(regions) > LANES)
+        self.lanes.draw(state, span_s)
         self.count.say(plural(len(regions), "region"))
         self.remove.setEnabled(chosen is not None)
         self.clear.setEnabled(bool(regions))
@@ -145,11 +144,13 @@ class RegionsPage(Page):
             low, high = extent(chosen.values)
             self.caption.say(f"{chosen.name}: {number(low)} to {number(high)} counts. Drag it to move it.")
         else:
-            self.caption.say("Delays are behind the first component; – means unlike it." if regions else HINT)
+            self.caption.say(
+                "Each delay is on the first component's beats; a dash means out of step." if regions else HINT
+            )
 
     def _select(self, name: str | None) -> None:
-        self.selected = name
-        self.pane.view.viewport().update()
+        self.selected = self.lanes.selected = name
+        self.pane.view.update()
         self.draw(self._state, self._span_s)
 
     def _pick_lane(self, index: int) -> None:
@@ -178,21 +179,38 @@ class RegionsPage(Page):
         if finished:
             outline, self._sketch = [(point.x(), point.y()) for point in self._sketch], QPolygonF()
             if name is None:
-                name = next(f"region {n}" for n in itertools.count(1) if f"region {n}" not in self._shapes)
+                name = next(f"region {n}" for n in self._numbers if f"region {n}" not in self._shapes)
                 outline = close_stroke(outline)
             self._send(SetRegion(name=name, outline=tuple(outline)))
-        self.pane.view.viewport().update()
+        self.pane.view.update()
 
     def _draw_outlines(self, painter: QPainter, to_screen: QTransform) -> None:
-        for index, (name, shape) in enumerate(self._shapes.items()):
-            shape, chosen = to_screen.map(shape), name == self.selected
-            painter.setPen(
-                QPen(QColor(TEXT if chosen else SERIES[index % len(SERIES)]), 2.5 if chosen else 1)
-            )
-            painter.drawPolygon(shape)
-            painter.drawText(shape.boundingRect().topRight() + QPointF(1, 6), name.rsplit(maxsplit=1)[-1][:4])
+        view = self.pane.view
+        key = self._shapes, self.selected, to_screen, view.size(), view.devicePixelRatioF()
+        if key != self._outlines[0]:  # wide smooth lines are too slow to draw for every frame
+            self._outlines = key, self._render_outlines(to_screen)
+        painter.drawPixmap(0, 0, self._outlines[1])
         painter.setPen(QPen(QColor(TEXT), 1.5, Qt.PenStyle.DashLine))
         painter.drawPolygon(to_screen.map(self._sketch))
+
+    def _render_outlines(self, to_screen: QTransform) -> QPixmap:
+        view = self.pane.view
+        sheet = QPixmap(view.size() * view.devicePixelRatioF())
+        sheet.setDevicePixelRatio(view.devicePixelRatioF())
+        sheet.fill(Qt.GlobalColor.transparent)
+        with QPainter(sheet) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            for index, (name, shape) in enumerate(self._shapes.items()):
+                shape, chosen = to_screen.map(shape), name == self.selected
+                colour = QColor(TEXT if chosen else SERIES[index % len(SERIES)])
+                for pen in (QPen(QColor(0, 0, 0, 160), 3.5), QPen(colour, 2.5 if chosen else 1.5)):
+                    painter.setPen(pen)
+                    painter.drawPolygon(shape)
+                corner = max(shape, key=lambda point: point.x() - point.y())
+                tag = QRectF(corner.x() + 2, max(corner.y() - 12, 0), 19, 14)
+                painter.fillRect(tag, QColor(0, 0, 0, 170))
+                painter.drawText(tag, Qt.AlignmentFlag.AlignCenter, name.rpartition(" ")[2][:2])
+        return sheet
 
 
 def close_stroke(points: list[tuple[float, float]]) -> list[tuple[float, float]]:

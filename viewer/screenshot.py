@@ -6,7 +6,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-from PySide6.QtCore import Qt
 from PySide6.QtGui import QFontDatabase
 
 from acquisition.errors import UserError
@@ -46,9 +45,8 @@ def screenshot(path: Path, out: Path) -> None:
                 str(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf")
             )
         window = ReviewWindow(review)
-        window.setAttribute(Qt.WidgetAttribute.WA_DontShowOnScreen, DESKTOP)
         window.resize(*SIZE)
-        window.show()
+        window.grab()  # lays it out, so that the pictures are asked for at their size
         settle(window)
         if (trace := window.state.trace) and len(trace.values) > 1:
             review.seek(

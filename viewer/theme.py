@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from functools import cache
 
-import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor, QKeySequence, QPalette, QShortcut
+from PySide6.QtGui import QColor, QFont, QKeySequence, QPainter, QPaintEvent, QPalette, QShortcut
 from PySide6.QtWidgets import (
     QApplication,
     QBoxLayout,
@@ -26,7 +25,7 @@ SERIES = (BLUE, WARN, GOOD, "#cc79a7", "#f0e442", BAD)
 
 STYLE = f"""
 #card {{ background: {PANEL}; border-radius: 6px; }}
-#banner {{ background: #3a2a0a; color: #f5c765; border-radius: 6px; padding: 6px 12px; }}
+#banner {{ background: #3a2a0a; border-radius: 6px; padding: 6px 12px; }}
 QPushButton {{ background: {RAISED}; border: 1px solid {RAISED}; border-radius: 5px; padding: 6px 14px; }}
 QPushButton:hover, QPushButton:focus {{ border-color: {MUTED}; }}
 QPushButton:pressed {{ background: {RULE}; }}
@@ -40,6 +39,8 @@ QLineEdit:focus {{ border-color: {BLUE}; }}
 QCheckBox::indicator:unchecked, QRadioButton::indicator:unchecked
     {{ border: 1px solid {MUTED}; width: 12px; height: 12px; border-radius: 2px; }}
 QRadioButton::indicator:unchecked {{ border-radius: 7px; }}
+QRadioButton::indicator:checked
+    {{ border: 1px solid {BLUE}; width: 12px; height: 12px; border-radius: 7px; background: {BLUE}; }}
 QTabBar::tab {{ color: {MUTED}; padding: 7px 13px; border-bottom: 2px solid transparent; }}
 QTabBar::tab:hover, QTabBar::tab:selected {{ color: {TEXT}; }}
 QTabBar::tab:selected {{ border-bottom-color: {BLUE}; }}
@@ -69,17 +70,15 @@ def application() -> QApplication:
         for each in (role.WindowText, role.Text, role.ButtonText):
             palette.setColor(QPalette.ColorGroup.Disabled, each, QColor("#535b68"))
         app.setPalette(palette)
-        font = app.font()
-        font.setPixelSize(13)
-        app.setFont(font)
+        app.setFont(font(13))
         app.setStyleSheet(STYLE)
-        pg.setConfigOptions(imageAxisOrder="row-major", background=PANEL, foreground=MUTED)
+        pg.setConfigOptions(background=PANEL, foreground=MUTED)
     return app
 
 
 @cache
-def colours(name: str) -> np.ndarray:
-    """Return a colour table (256, 4). Row 0 is clear, for values that are not known."""
+def colours(name: str) -> list[int]:
+    """Return a table of 256 colours. The first is the background, for values that are not known."""
     if name == "overlay":  # clear at no change, so that the tissue shows through
         stops = [(60, 150, 255, 255), (60, 150, 255, 0), (255, 110, 40, 0), (255, 110, 40, 255)]
         scale = pg.ColorMap([0, 0.47, 0.53, 1], stops)
@@ -93,7 +92,19 @@ def colours(name: str) -> np.ndarray:
         scale = pg.colormap.get(
             {"sequential": "viridis", "cyclic": "CET-CBC1", "flag": "cividis"}.get(name, name)
         )
-    return np.vstack([np.zeros((1, 4), np.uint8), scale.getLookupTable(nPts=255, alpha=True)])
+    unknown = 0 if name in ("overlay", "mask") else QColor(PANEL).rgba()
+    return [
+        unknown,
+        *(colour.rgba() for colour in scale.getLookupTable(nPts=255, alpha=True, mode=scale.QCOLOR)),
+    ]
+
+
+def font(size: int) -> QFont:
+    """Return the application's font at `size` points of the screen, bold if that is large."""
+    chosen = QApplication.font()
+    chosen.setPixelSize(size)
+    chosen.setBold(size > 15)
+    return chosen
 
 
 class Label(QLabel):
@@ -101,10 +112,7 @@ class Label(QLabel):
 
     def __init__(self, text: str = "", colour: str = TEXT, *, size: int = 13, fixed: bool = False) -> None:
         super().__init__(text, textFormat=Qt.TextFormat.PlainText)
-        font = self.font()
-        font.setPixelSize(size)
-        font.setBold(size > 15)
-        self.setFont(font)
+        self.setFont(font(size))
         self.colour = ""
         self.say(text, colour)
         if not fixed:
@@ -115,6 +123,13 @@ class Label(QLabel):
         if colour and colour != self.colour:
             self.colour = colour
             self.setStyleSheet(f"color: {colour}")
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        fitting = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, self.width() + 1)
+        if self.wordWrap() or fitting == self.text():
+            super().paintEvent(event)
+        else:
+            QPainter(self).drawText(self.rect(), self.alignment(), fitting)
 
 
 def button(

@@ -26,6 +26,7 @@ from viewer.trace import TracePanel
 POLL_MS = 5
 WORDS_MS = 200  # figures that change faster cannot be read
 NOTICE_MS = 8000
+MOST_WARNINGS = 4
 
 
 class Feed(Protocol):
@@ -50,9 +51,8 @@ class Window(QWidget):
         self.leaving = False
         self.field = Field()
         self.glance = Glance()
-        self.banner = Label()
+        self.banner = Label("", "#f5c765")
         self.banner.setObjectName("banner")
-        self.banner.setStyleSheet("")
         self.banner.setWordWrap(True)
         self.banner.hide()
         self.pictures = PicturesPage(self.field, modes)
@@ -74,7 +74,6 @@ class Window(QWidget):
         self.status_line.setMinimumWidth(1)
         self.notice.setAlignment(Qt.AlignmentFlag.AlignRight)
         self._split = QSplitter(Qt.Orientation.Vertical, handleWidth=8, childrenCollapsible=False)
-        self._panes = self._stack.findChildren(ImagePane)
         self._watch: Watch | None = None
         self._said = ""
         self._poll_timer = QTimer(self, interval=POLL_MS, timerType=Qt.TimerType.PreciseTimer)
@@ -147,21 +146,22 @@ class Window(QWidget):
     def write_words(self) -> None:
         """Bring all the text up to date, and tell the feed if something else is now in view."""
         state = self.state
-        self.glance.gauge.progress.setValue(round(100 * state.cardiac.gauge.progress))
-        self.banner.say("\n".join(f"⚠  {warning}" for warning in self.warnings()[:3]))
-        self.banner.setVisible(bool(self.warnings()))
+        self.glance.progress.setValue(round(100 * state.cardiac.gauge.progress))
+        warnings = self.warnings()
+        self.banner.say("\n".join(f"⚠  {warning}" for warning in warnings[:MOST_WARNINGS]))
+        self.banner.setVisible(bool(warnings))
         self.status_line.say(words.status_line(state, live=self.live))
         self.notice.say(self._said if self._notice_timer.isActive() else "".join(state.status.notices[-1:]))
         for tile, answer in zip(self.glance.tiles, self.answers(), strict=True):
             tile.answer(answer)
-        panes = [pane for pane in self._panes if pane.isVisible()]
+        panes = self.page.findChildren(ImagePane)
         for pane in panes:
             pane.write_labels()
         size = self._watch.size if self._watch else Watch().size
         if panes and state.info:
             scale = self.devicePixelRatioF() * panes[0].view.magnification
             size = round(scale * state.info.width), round(scale * state.info.height)
-        watch = Watch(size=size, trace_s=self.trace.span_s, **self.page.wants())
+        watch = Watch(size=size, trace=True, trace_s=self.trace.span_s, **self.page.wants())
         if watch != self._watch:
             self._watch = watch
             self.feed.send(watch)

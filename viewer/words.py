@@ -65,7 +65,7 @@ def preparation(state: State, *, live: bool) -> Answer:
         return Answer(f"No beat for {silence_s:.0f} s", f"It was {rate}", "bad")
     headline = f"Beating, {rate}" if live else rate
     if events := [event for event in cardiac.events if not live or event.time_s > now_s - RECENT_S]:
-        more = f", and {len(events) - 1} more" if len(events) > 1 else ""
+        more = f", +{len(events) - 1}" if len(events) > 1 else ""
         return Answer(headline, f"{events[-1].kind.capitalize()} at {events[-1].time_s:.1f} s{more}", "warn")
     return Answer(headline, plural(cardiac.beat_count, "beat") + (" so far" if live else ""), "good")
 
@@ -108,7 +108,7 @@ def enough(state: State, *, live: bool) -> Answer:
     gauge = state.cardiac.gauge
     reason = gauge.reason[:1].upper() + gauge.reason[1:]
     if gauge.condition != "baseline":
-        reason = f"{gauge.condition}: {gauge.reason}"
+        reason = f"[{gauge.condition[:30]}] {reason}"
     if not live:
         if gauge.enough_at_beat is None:
             return Answer("Not enough", reason, "warn")
@@ -118,7 +118,7 @@ def enough(state: State, *, live: bool) -> Answer:
     if state.status.phase != "recording":
         return Answer("Preview only", reason, "quiet")
     if state.cardiac.stop_at_s is not None:
-        return Answer("Enough: you may stop", reason, "good")
+        return Answer("Yes, you may stop", reason, "good")
     if gauge.enough or gauge.beats_needed is None or gauge.seconds_needed is None:
         return Answer("Not yet", reason)
     return Answer(f"{plural(gauge.beats_needed, 'beat')} to go, {gauge.seconds_needed:.0f} s", reason)

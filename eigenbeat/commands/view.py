@@ -37,23 +37,27 @@ def view(
         return save(recording, screenshot)
     if not has_display():
         raise UserError("there is no display for a window; `view REC --screenshot OUT.png` needs none")
+    from eigenbeat.lifetime import stopped_by_signals
     from streamer.live.client import Client
     from viewer.app import run_live, run_review
 
-    if recording:
-        return run_review(recording)
-    with Client.at(address, key) as client:
-        run_live(client, attached=True)
+    with stopped_by_signals() as stop:
+        if recording:
+            return run_review(recording, done=stop.is_set)
+        with Client.at(address, key) as client:
+            run_live(client, done=stop.is_set, attached=True)
 
 
 def start() -> None:
     """Open the start window."""
     if not has_display():
         raise UserError("there is no display for the start window; `eigenbeat --help` lists the commands")
+    from eigenbeat.lifetime import stopped_by_signals
     from simulators import SCENES
     from viewer.app import run_start
 
-    run_start(launch, list(SCENES))
+    with stopped_by_signals() as stop:
+        run_start(launch, list(SCENES), done=stop.is_set)
 
 
 def launch(choice: "Choice") -> AbstractContextManager["Client"]:

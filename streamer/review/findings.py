@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamer.cardiac.settings import Settings
-from streamer.cardiac.study import Study, study
 from streamer.live import components, images, traces
 from streamer.live.state import Component, Outline, Spectrum
 from streamer.recording.contents import SPECTRUM_LENGTH
@@ -53,13 +51,6 @@ def component(recording: Recording, seen: Overview, index: int, bin: int) -> Com
     return components.describe(
         index, len(values), image, bin, recording.times, course, values[index], edge, recording.fps
     )
-
-
-def beats(recording: Recording, seen: Overview) -> Study:
-    """Return the beats and each condition's maps, by the settings that the run was made with."""
-    facts = {"fps", "saturation", "dark_offset", "line_time_s", "pixel_size_um"}
-    settings = Settings(**recording.info.model_dump(include=facts) | recording.notes.get("cardiac", {}))
-    return study(recording, recording.times, settings, markers=recording.markers, modes=seen.spectrum.rank)
 
 
 def mask(outline: Outline, shape: tuple[int, int]) -> np.ndarray:

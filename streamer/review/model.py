@@ -18,6 +18,7 @@ from streamer.live.stage import TRACE_POINTS
 from streamer.recording import reader
 from streamer.recording.export import export
 from streamer.recording.export.movies import Kind
+from streamer.report.analysis import study_recording
 from streamer.review import findings
 from streamer.review.frames import Frames
 from streamer.review.jobs import Jobs
@@ -118,7 +119,7 @@ class Review:
         bin = images.screen_bin(recording.info.shape, watch.size)
         seen = jobs.get("Decomposing", None, partial(findings.overview, recording))
         shown = self._shown(bin, seen)
-        study = seen and jobs.get("Measuring beats", None, partial(findings.beats, recording, seen))
+        study = seen and jobs.get("Measuring beats", None, partial(study_recording, recording))
         self.measured, cardiac, maps = study is not None, results.Status(), None
         if study:  # the gauge and the maps are those of the condition that the cursor is in
             begun = [each for each in study.conditions if each.start_s <= shown.time_s] or study.conditions[
