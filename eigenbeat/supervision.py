@@ -189,6 +189,10 @@ class Chain:
         """Return the account, once all has ended."""
         summary = Summary(**self.consumer.facts.get("summary", {"complete": False}))
         summary.failure = self.failure or summary.failure
+        if "summary" not in self.consumer.facts:
+            summary.failure = (
+                f"{summary.failure}; a recording that was under way opens up to its last checkpoint"
+            )
         summary.complete &= summary.failure is None
         if self.viewer and (painted := self.viewer.facts.get("painted")) and painted["frames"]:
             summary.viewer_fps = painted["fps"] and round(painted["fps"], 1)

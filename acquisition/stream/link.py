@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,6 +22,7 @@ DEFAULT_ADDRESS = "127.0.0.1:5575"
 HEARTBEAT_S = 0.25
 SILENT_S = 1.5
 MAX_PART_BYTES = 4 * MAX_SIDE**2  # the largest frame; ZeroMQ hangs up on whoever sends more
+_LAST, _MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)  # arithmetic on the enums is slow
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Endpoint:
             )
         return endpoint
 
-    @property
+    @cached_property
     def local(self) -> bool:
         """Whether only this computer can be at the other end."""
         try:
@@ -93,7 +95,9 @@ class _Socket:
     def send(self, parts: Sequence[Any]) -> bool:
         """Queue a message, uncopied and without waiting. Return whether it was taken."""
         try:
-            self._socket.send_multipart(parts, zmq.DONTWAIT, copy=False)
+            for part in parts[:-1]:
+                self._socket.send(part, _MORE, copy=False)
+            self._socket.send(parts[-1], _LAST, copy=False)
         except zmq.Again:
             return False
         return True

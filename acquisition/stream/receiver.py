@@ -44,6 +44,7 @@ class Receiver:
         self.info: StreamInfo | None = None  # None between runs
         self.idle_s = 0.0  # for how long the source has given nothing, by the producer's account
         self.silent_s = 0.0
+        self.unread = 0  # about how many frames wait in the socket
         self.stopping = False  # set it to have the producer stop
         self._listener, self._sink, self._buffer_bytes = listener, sink, buffer_bytes
         self._run, self._peer = "", b""
@@ -124,6 +125,7 @@ class Receiver:
         self._account(hello.next)
         self._clock.observe(hello.sent)
         self.idle_s = hello.idle_s
+        self.unread = int(max(0.0, time.time() - self._local(hello.sent)) * hello.info.fps)
         if hello.ended:
             self._reply(self._peer, self._run, "done")
             self._end(hello.failure)
@@ -148,8 +150,10 @@ class Receiver:
         else:
             self._next = image.number + 1
             self._time_s = max(image.time_s, self._time_s + 1e-7)  # a clock's slip must not cost a frame
-            captured = image.captured + (0.0 if self._listener.endpoint.local else self._clock.offset_s)
-            self._sink.frame(Frame(image.number, self._time_s, pixels), captured)
+            self._sink.frame(Frame(image.number, self._time_s, pixels), self._local(image.captured))
+
+    def _local(self, their_time: float) -> float:
+        return their_time if self._listener.endpoint.local else their_time + self._clock.offset_s
 
     def _account(self, upto: int, cause: str = VANISHED) -> None:
         if upto > self._next:
@@ -157,5 +161,5 @@ class Receiver:
             self._sink.gap(gap)
 
     def _end(self, failure: str | None) -> None:
-        self.info, self.idle_s = None, 0.0
+        self.info, self.idle_s, self.unread = None, 0.0, 0
         self._sink.end(failure, more=False)

@@ -15,10 +15,11 @@ from acquisition.stream.link import SILENT_S, Listener
 from acquisition.stream.memory import default_buffer_bytes, reuse_freed_memory
 from acquisition.stream.receiver import Receiver
 from streamer.live import protocol, state
-from streamer.live.experiment import Experiment, Past
+from streamer.live.experiment import Experiment
 from streamer.live.extras import Extras
 from streamer.live.health import Health
 from streamer.live.images import screen_bin
+from streamer.live.past import Past
 from streamer.live.plan import Plan, Summary
 from streamer.live.stage import Stage
 from streamer.live.take import Scribe
@@ -48,7 +49,7 @@ class Consumer:
         for thread in (measuring, slow):
             threads.callback(thread.shutdown, wait=False, cancel_futures=True)
         buffer_bytes = plan.buffer_bytes or default_buffer_bytes()
-        past = Past(plan.pre_roll_s, min(buffer_bytes // 4, MAX_PAST_BYTES))
+        past = Past(max(plan.pre_roll_s, 1.0), min(buffer_bytes // 4, MAX_PAST_BYTES))
         self._listener, self._scribe, self._stage = listener, Scribe(plan), Stage(past)
         self._experiment = Experiment(plan, self._scribe, measuring, past, self._stage)
         self._receiver = Receiver(listener, self._experiment, buffer_bytes=buffer_bytes)
@@ -117,17 +118,18 @@ class Consumer:
         now, stage, take = time.monotonic(), self._stage, self._experiment.latest
         self._viewers = {peer: v for peer, v in self._viewers.items() if now - v.asked < 2 * SILENT_S}
         watches = [viewer.watch for viewer in self._viewers.values()]
-        bins = [screen_bin(stage.info.shape, w.size) for w in watches if w.modes and stage.info]
+        bins = [screen_bin(stage.info.shape, w.size) for w in watches if w.follows_frames and stage.info]
         stage.present, self._scribe.look_bin = bool(bins), min(bins, default=None)
         hurry = self._scribe.hurry = self._health.overloaded
         if take:
-            if (look := take.look) and look is not stage.look:
-                stage.adopt(look, take.origin_s or 0.0)
             take.measures.show_maps(any(watch.maps for watch in watches) and not hurry)
-        if not hurry:
-            self._extras.tick({watch.component for watch in watches if watch.component is not None})
+        with self._health.optional():
+            if take and (look := take.look) and look is not stage.look:
+                stage.adopt(look, take.origin_s or 0.0)
+            if not hurry:
+                self._extras.tick({watch.component for watch in watches if watch.component is not None})
         for peer, viewer in self._viewers.items():
-            moving = viewer.watch.modes and viewer.arrived != stage.arrived and not hurry
+            moving = viewer.watch.follows_frames and viewer.arrived != stage.arrived and not hurry
             late_s = now - viewer.answered - (PICTURE_EVERY_S if moving else STATUS_EVERY_S)
             if viewer.waiting and late_s >= 0:
                 new = self._state(viewer)
@@ -143,11 +145,12 @@ class Consumer:
         component = None if watch.component is None else self._extras.components.get(watch.component)
         maps = take.measures.maps if watch.maps else None
         new = replace(new, cardiac=take.measures.status, component=component, maps=maps)
-        if not watch.modes:
-            return new
-        origin_s = take.origin_s or 0.0
-        trace = stage.trace(watch, origin_s, self._experiment.markers)
-        return replace(new, shown=stage.shown(watch, origin_s), trace=trace, spectrum=stage.spectrum)
+        if watch.follows_frames:
+            with self._health.optional():
+                origin_s = take.origin_s or 0.0
+                trace = stage.trace(watch, origin_s, self._experiment.markers)
+                new = replace(new, shown=stage.shown(watch, origin_s), trace=trace, spectrum=stage.spectrum)
+        return new
 
 
 def consume(listener: Listener, plan: Plan, stop: threading.Event) -> Summary:

@@ -1,8 +1,8 @@
 """Decides which frames go to which recording: preview, Record, Stop, pre-roll, limits and the account."""
 
+import math
 import time
 from collections import deque
-from collections.abc import Iterator
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import Protocol
@@ -12,6 +12,7 @@ from acquisition.source import Frame, Gap, StreamInfo
 from acquisition.stream import wire
 from acquisition.stream.limit import Limit
 from streamer.live.measures import Measures
+from streamer.live.past import Past
 from streamer.live.plan import Plan, Summary
 from streamer.live.take import Scribe, Take
 
@@ -30,29 +31,6 @@ class Audience(Protocol):
     def frame(self, frame: Frame, captured: float) -> None: ...
 
     def gap(self, gap: Gap) -> None: ...
-
-
-class Past:
-    """The last few seconds of the stream, bounded in bytes too. It starts with a frame."""
-
-    def __init__(self, seconds: float, limit_bytes: int) -> None:
-        self.items: deque[Frame | Gap] = deque()
-        self._seconds, self._limit_bytes = seconds, limit_bytes
-
-    def add(self, item: Frame | Gap) -> None:
-        self.items.append(item)
-        if isinstance(item, Frame):
-            most = self._limit_bytes // (item.pixels.nbytes + wire.FRAME_OVERHEAD_BYTES)
-            while self.items and (
-                isinstance(oldest := self.items[0], Gap)
-                or item.time_s - oldest.time_s >= self._seconds
-                or len(self.items) > most
-            ):
-                self.items.popleft()
-
-    def backwards(self) -> Iterator[Frame]:
-        """Yield the frames, newest first."""
-        return (item for item in reversed(self.items) if isinstance(item, Frame))
 
 
 class Experiment:
@@ -117,8 +95,8 @@ class Experiment:
                 self._past.add(frame)
             else:
                 self._past.items.clear()
-            self._audience.frame(frame, captured)
             self._feed(self.take, frame, captured)
+            self._audience.frame(frame, captured)
 
     def gap(self, gap: Gap) -> None:
         if self.take:
@@ -181,11 +159,12 @@ class Experiment:
             raise self._scribe.error
         self.summary.backlog_peak = max(self.summary.backlog_peak, self._scribe.backlog)
         if take := self.take:
+            take.measures.decides = self.stop_when_enough and self.recording
             if take.error:
                 self._finish(take)
                 if take.folder and not self._plan.records:
                     self._start(take.info, record=False)
-            elif (self.stop_when_enough and take.measures.status.stop_at_s is not None) or (
+            elif (take.measures.decides and take.measures.status.stop_at_s is not None) or (
                 idle_s > 1 and take.origin_s is not None and take.limit.passed(take.seconds + idle_s - 1)
             ):
                 self.stop()
@@ -211,19 +190,20 @@ class Experiment:
         self._audience.clear(info)
 
     def _start(self, info: StreamInfo, *, record: bool, limit: Limit | None = None) -> None:
+        """Begin a take in place of the preview. Only one that begins with the stream has a `limit`."""
         if self.take:
             self.take.discarded = True
             self._scribe.put(self.take, None)
-        limit = limit or Limit()
-        expected = [n for n in (limit.expected(info.fps), info.frames) if n and not self._past.items]
+        expected = [] if limit is None else [n for n in (limit.expected(info.fps), info.frames) if n]
         self.take = self.latest = take = Take(
             info=info.model_copy(update={"frames": min(expected, default=None)}),
             measures=Measures(self._measuring, info, self._plan.cardiac),
             folder=self.folder if record else None,
             keep_raw=record and self._keep_raw,
-            limit=limit,
+            limit=limit or Limit(),
         )
-        for item in self._past.items:  # a preview needs them too, or it would have to learn afresh
+        # A preview takes all that there is, or it would have to learn afresh.
+        for item in self._past.last(self._plan.pre_roll_s if record else math.inf):
             self._feed(take, item)
         for time_s, text in self.markers:
             if take.origin_s is not None and time_s >= take.origin_s:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from streamer.live.components import cell_outlines, describe
-from streamer.live.experiment import Experiment, Past
+from streamer.live.experiment import Experiment
+from streamer.live.past import Past
 from streamer.live.stage import Stage
 from streamer.live.state import MAX_REGIONS, Component, SetRegion
 from streamer.live.take import Look

@@ -2,7 +2,8 @@
 
 import shutil
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from acquisition.stream import wire
 from acquisition.stream.receiver import Receiver
@@ -21,6 +22,7 @@ class Health:
     def __init__(self, receiver: Receiver, experiment: Experiment, scribe: Scribe, stage: Stage) -> None:
         self.malformed = 0
         self._receiver, self._experiment, self._scribe, self._stage = receiver, experiment, scribe, stage
+        self._fault: str | None = None
         self._began = time.monotonic()
         self._disk_due, self._bytes_on_disk = 0.0, 0
         self._free_bytes: int | None = None
@@ -31,14 +33,24 @@ class Health:
         receiver, scribe = self._receiver, self._scribe
         if receiver.info is None:
             return False
-        return (
-            scribe.backlog > 1.5 * receiver.info.fps + 2 or 2 * scribe.waiting_bytes > receiver.buffer_bytes
-        )
+        return self._backlog > 1.5 * receiver.info.fps + 2 or 2 * scribe.waiting_bytes > receiver.buffer_bytes
+
+    @property
+    def _backlog(self) -> int:
+        return self._scribe.backlog + self._receiver.unread
 
     @property
     def _stalled(self) -> bool:
         info = self._receiver.info
         return info is not None and self._receiver.idle_s > max(1.0, 3 / info.fps)
+
+    @contextmanager
+    def optional(self) -> Iterator[None]:
+        """Turn a fault in the display into a warning: it must not end an experiment."""
+        try:
+            yield
+        except Exception as error:
+            self._fault = f"The display has failed ({error!r}). The recording is not affected."
 
     def status(self) -> Status:
         experiment, receiver, scribe = self._experiment, self._receiver, self._scribe
@@ -62,7 +74,7 @@ class Health:
             dropped=take.dropped if take else 0,
             fps=self._stage.measured_fps(),
             latency_ms=scribe.latency_ms,
-            backlog=scribe.backlog,
+            backlog=self._backlog,
             malformed=self.malformed,
             bytes_on_disk=size,
             ratio=saved_bytes / size if saved_bytes and size else None,
@@ -85,7 +97,7 @@ class Health:
 
     def _warnings(self) -> list[str | None]:
         receiver, take = self._receiver, self._experiment.take
-        warnings = [self._experiment.trouble]
+        warnings = [self._experiment.trouble, self._fault]
         if receiver.silent:
             warnings.append(
                 f"The producer has been silent for {receiver.silent_s:.0f} s: the picture is old."

@@ -1,8 +1,11 @@
 """The cardiac monitor, run beside the engine so that it never holds up a frame."""
 
+import threading
+import time
+from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Executor, Future, wait
-from functools import cached_property
+from concurrent.futures import Executor, Future
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +16,8 @@ from streamer.cardiac.results import Maps, Status
 if TYPE_CHECKING:
     from streamer.cardiac.monitor import Monitor
 
+LONGEST_REST_S = 2.5  # between checkpoints it rests four times as long as it worked, to spare the cores
+
 
 class Measures:
     """Feeds one Monitor on a `thread` with a single worker. If it fails, the recording goes on without it."""
@@ -21,6 +26,7 @@ class Measures:
         self.status = Status()
         self.maps: Maps | None = None
         self.wants_maps = False
+        self.decides = False  # when to stop: so it does not rest once the stop is near
         self.segments: tuple[tuple[Any, np.ndarray], ...] = ()  # the newest two, with their frames' times
         self.failure: str | None = None
         self.maps_failure: str | None = None
@@ -28,8 +34,8 @@ class Measures:
         facts = {"fps", "saturation", "dark_offset", "line_time_s", "pixel_size_um"}
         self._settings = info.model_dump(include=facts) | settings
         self._closed: tuple[tuple[Any, np.ndarray], ...] = ()
-        self._checkpoint: Future[None] | None = None
-        self._last: Future[None] | None = None
+        self._checkpoints: deque[tuple[Any, ...]] = deque(maxlen=1)  # the one that waits
+        self._wake, self._rested = threading.Event(), 0.0
 
     @cached_property
     def _monitor(self) -> "Monitor":
@@ -42,13 +48,14 @@ class Measures:
         self.segments = (*self._closed, (segment, times_s))
         if closed:
             self._closed = self.segments[-1:]
-        if self._checkpoint:
-            self._checkpoint.cancel()
-        self._last = self._submit(lambda: self._update(segment, times_s, closed, modes))
-        self._checkpoint = None if closed else self._last
+            self._checkpoints.clear()
+            self._next_in_turn(lambda: self._update(segment, times_s, True, modes))
+        else:
+            self._checkpoints.append((segment, times_s, False, modes))
+            self._submit(partial(self._take_checkpoint, self._checkpoints, self._wake))
 
     def mark(self, time_s: float, text: str) -> None:
-        self._last = self._submit(lambda: self._monitor.mark(time_s, text))
+        self._next_in_turn(lambda: self._monitor.mark(time_s, text))
 
     def show_maps(self, wanted: bool) -> None:
         """Make maps now and after each update, or no longer."""
@@ -58,14 +65,34 @@ class Measures:
 
     def wait(self) -> None:
         """Wait until `status` has taken in all that was queued."""
-        if self._last:
-            wait([self._last])
+        self._next_in_turn(lambda: None).result()
+
+    def abandon(self) -> None:
+        self._checkpoints.clear()
+        self._wake.set()
+
+    def _next_in_turn(self, job: Callable[[], None]) -> Future[None]:
+        """Queue a job that no later checkpoint may overtake, and no rest delays."""
+        self._wake.set()
+        self._checkpoints, self._wake = deque(maxlen=1), threading.Event()
+        return self._submit(job)
+
+    def _take_checkpoint(self, checkpoints: deque[tuple[Any, ...]], wake: threading.Event) -> None:
+        if checkpoints and not (self.decides and self.status.gauge.enough):
+            wake.wait(self._rested - time.monotonic())
+        try:
+            newest = checkpoints.pop()
+        except IndexError:
+            return
+        self._update(*newest)
 
     def _update(self, segment: Any, times_s: np.ndarray, closed: bool, modes: int) -> None:
-        self._monitor.update(segment, times_s, closed, modes=modes)
-        self.status = self._monitor.status
+        monitor, began = self._monitor, time.thread_time()
+        monitor.update(segment, times_s, closed, modes=modes)
+        self.status = monitor.status
         if self.wants_maps:
             self._map()
+        self._rested = time.monotonic() + min(4 * (time.thread_time() - began), LONGEST_REST_S)
 
     def _map(self) -> None:
         try:

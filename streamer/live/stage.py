@@ -9,7 +9,7 @@ import numpy as np
 
 from acquisition.source import Frame, Gap, StreamInfo
 from streamer.live import images
-from streamer.live.experiment import Past
+from streamer.live.past import Past
 from streamer.live.state import Mode, Picture, RegionTrace, Shown, Spectrum, Trace, Watch
 from streamer.live.take import Look
 from streamer.live.traces import Traces, thin

@@ -31,16 +31,22 @@ class Watch(_Command):
     kind: Literal["watch"] = "watch"
     modes: tuple[Mode, ...] = Field(default=(), max_length=4)
     size: tuple[float, float] = (640, 360)  # screen pixels that the whole frame takes: width, height
+    trace: bool = False  # with the spectrum; any mode brings them too
     trace_s: float = Field(default=10.0, gt=0, le=MAX_TRACE_S)
     component: int | None = Field(default=None, ge=0, lt=1000)
     maps: bool = False
+
+    @property
+    def follows_frames(self) -> bool:
+        return bool(self.modes) or self.trace
 
 
 class Record(_Command):
     """Record under the next free name. None leaves the consumer's own setting."""
 
     kind: Literal["record"] = "record"
-    folder: str | None = Field(default=None, max_length=4096)  # ignored if open to other computers
+    # A consumer that is open to other computers keeps to its own folder.
+    folder: str | None = Field(default=None, max_length=4096, pattern=r"^[^\x00]*$")
     keep_raw: bool | None = None
 
 

@@ -1,5 +1,6 @@
 """One recording or preview, and the thread that works through its frames."""
 
+import gc
 import queue
 import threading
 import time
@@ -111,6 +112,7 @@ class Scribe:
 
             warm_up()
             threadpool_limits(1)  # BLAS threads would spin on the cores that the frames need
+            gc.freeze()  # going through Numba's objects would hold up the display for a tenth of a second
         except Exception as error:
             self.error = error
             return
@@ -224,6 +226,7 @@ class Scribe:
             take.recorded = recorder.frames_saved
             with suppress(OSError):  # the drive may be gone
                 take.bytes_on_disk = recorder.bytes_on_disk
+        take.measures.abandon()
         take.recorder, take.finished = None, True
 
 

@@ -272,12 +272,14 @@ def test_a_failing_disk_keeps_what_was_written_and_says_so(bench, wave, monkeypa
         assert len(recording) == 150 and not recording.complete
 
 
-def test_a_failing_monitor_costs_no_frame(bench, wave, monkeypatch, tmp_path):
+def test_a_failing_monitor_or_display_costs_no_frame(bench, wave, monkeypatch, tmp_path):
     monkeypatch.setattr("streamer.cardiac.monitor.Monitor.update", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("streamer.live.images.Painter.counts", lambda *_: 1 / 0)
     rig = bench(out=tmp_path / "run")
+    rig.client.send(ALL_MODES)
     rig.connect()
     rig.play(wave[1], 0, 200)
-    rig.state(lambda s: any("no longer measured" in warning for warning in s.status.warnings))
+    rig.state(lambda s: sum("ZeroDivisionError" in warning for warning in s.status.warnings) == 2)
     summary = rig.summary()
     assert summary.complete and summary.frames_recorded == 200
 

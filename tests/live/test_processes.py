@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+import wakepy
 
 import eigenbeat
 from streamer.live import state
@@ -152,6 +153,7 @@ def test_a_frozen_then_killed_viewer_costs_nothing_and_ctrl_c_finishes_the_file(
     assert "The run goes on" in live.said
 
 
+@posix
 def test_closing_the_window_ends_the_run(start):
     live = start("live", *SMALL, "--json")
     running(live, 400)["viewer"].terminate()  # which it takes as a request to close
@@ -235,7 +237,8 @@ def test_a_start_window_gets_a_running_chain_or_the_reason_why_not(tmp_path):
         status(client, lambda s: s.frames)
         client.send(state.Record())
         path = status(client, lambda s: s.path).path
-    assert saved(path)[1]
+        until(wakepy.modecount)  # the computer is kept awake
+    assert saved(path)[1] and not wakepy.modecount()
     with pytest.raises(UserError, match="absent"), running("absent.tif", Rig(), folder=tmp_path) as client:
         status(client, lambda s: False)
 
