@@ -69,6 +69,7 @@ class Session(ExitStack):
         window, self.window = self.window, None
         if window is None:
             return
+        window.hide()
         self.close()  # ends the run, and waits for its file
         if window.live and (info := window.state.info):
             remembered = memory.recall()
@@ -105,7 +106,7 @@ def _wait(window: Window | StartWindow, leave: Callable[[], None], done: Done) -
     """Show `window` until it closes, and call `leave` once `done()` is true."""
     loop, timer = QEventLoop(), QTimer(interval=100)
     window.closed.connect(loop.quit)
-    timer.timeout.connect(lambda: done() and leave())
+    timer.timeout.connect(lambda: leave() if done() else None)
     timer.start()
     window.show()
     loop.exec()

@@ -11,7 +11,7 @@ from streamer.cardiac.definitions import MEASURES
 from streamer.cardiac.results import Beat, Event
 from streamer.live.state import State
 from viewer.pictures import Page
-from viewer.theme import WARN, Card, Label, row
+from viewer.theme import WARN, Card, Label, control, row
 from viewer.words import unusual
 
 # The field of `Beat`, its heading, and the format of its values.
@@ -76,7 +76,7 @@ class BeatsPage(Page):
     def __init__(self) -> None:
         super().__init__()
         self.model = BeatTable(self)
-        self.table = QTableView(showGrid=False, alternatingRowColors=True, wordWrap=False)
+        self.table = control(QTableView(showGrid=False, wordWrap=False), alternatingRowColors=True)
         self.table.setModel(self.model)
         self.table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
         self.table.verticalHeader().hide()
@@ -85,10 +85,9 @@ class BeatsPage(Page):
         header.setDefaultSectionSize(72)
         header.setSectionResizeMode(len(COLUMNS) - 1, QHeaderView.ResizeMode.Stretch)
         header.setMinimumSectionSize(60)
-        self.events = QListWidget(wordWrap=True)
+        self.events = control(QListWidget(), wordWrap=True)
         for view in (self.table, self.events):
             view.setFrameShape(QFrame.Shape.NoFrame)
-            view.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self._events: tuple[Event, ...] = ()
         self.table.clicked.connect(
             lambda index: self.picked.emit(self.model.beats[-1 - index.row()].activation_s)

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QSpinBox
 
 from streamer.live.state import Component, Spectrum, State
@@ -11,7 +10,7 @@ from viewer.image import Field, ImagePane, ImageView, Layer
 from viewer.pictures import Page
 from viewer.plots import Plot, extent
 from viewer.spectrum import HistoryPlot
-from viewer.theme import GOOD, MUTED, WARN, Card, Label, column, row, shortcut
+from viewer.theme import GOOD, MUTED, WARN, Card, Label, column, control, row, shortcut
 
 
 class ComponentsPage(Page):
@@ -19,9 +18,7 @@ class ComponentsPage(Page):
 
     def __init__(self, field: Field) -> None:
         super().__init__()
-        self.number = QSpinBox(
-            minimum=1, maximum=999, prefix="Component ", focusPolicy=Qt.FocusPolicy.TabFocus
-        )
+        self.number = control(QSpinBox(minimum=1, maximum=999, prefix="Component "))
         self.number.setToolTip("Which component to look at (Up and Down)")
         shortcut(self, "Up", self.number.stepUp)
         shortcut(self, "Down", self.number.stepDown)

@@ -32,7 +32,8 @@ class Glance(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.progress = QProgressBar(textVisible=False, maximumHeight=6)
+        self.progress = QProgressBar(textVisible=False)
+        self.progress.setFixedHeight(6)
         self.tiles = (
             Tile("Preparation"),
             Tile("Recording"),

@@ -117,7 +117,7 @@ class ImageView(QWidget):
     def to_screen(self) -> QTransform:
         """From frame pixels to this widget's points."""
         scale = self.magnification
-        shift = QRectF(self.rect()).center() - scale * self.field.in_view.center()
+        shift = QRectF(self.rect()).center() - self.field.in_view.center() * scale
         return QTransform(scale, 0, 0, scale, shift.x(), shift.y())
 
     def to_frame(self, point: QPointF) -> QPointF:

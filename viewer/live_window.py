@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QCheckBox, QLineEdit
 from streamer.live.state import Mark, Mode, Record, Reset, Shown, Stop, StopWhenEnough, Trace
 from viewer import words
 from viewer.meter import Meter
-from viewer.theme import button, row, shortcut
+from viewer.theme import button, control, row, shortcut
 from viewer.window import Feed, Window
 from viewer.words import Answer
 
@@ -40,12 +40,11 @@ class LiveWindow(Window):
             "●  Record", self._record, key="R", tip="Record, from a few seconds ago", name="record"
         )
         self.stop = button("■  Stop", self._stop, key="S", tip="Finish the recording", name="main")
-        self.stop_when_enough = QCheckBox("Stop when enough", focusPolicy=Qt.FocusPolicy.TabFocus)
+        self.stop_when_enough = control(QCheckBox("Stop when enough"))
         self.stop_when_enough.clicked.connect(lambda on: self.send(StopWhenEnough(on=on)))
         self.marker = button("Marker", self._begin_marker, key="M", tip="Mark this moment, then type a note")
-        self.note = QLineEdit(
-            placeholderText="Note, then Enter; Esc cancels", maxLength=1000, maximumWidth=320
-        )
+        self.note = QLineEdit(placeholderText="Note, then Enter; Esc cancels", maxLength=1000)
+        self.note.setMaximumWidth(320)
         self.note.hide()
         self.note.returnPressed.connect(self._end_marker)
         shortcut(self.note, "Esc", lambda: self._end_marker(keep=False))

@@ -5,7 +5,7 @@ from typing import Any
 import contourpy
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QPointF, Qt
+from PySide6.QtCore import QPointF
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen, QTransform
 from PySide6.QtWidgets import QComboBox
 
@@ -14,7 +14,7 @@ from streamer.live.state import State
 from viewer.image import Field, ImagePane, ImageView, Layer, round_length
 from viewer.pictures import Page
 from viewer.plots import extent
-from viewer.theme import row
+from viewer.theme import control, row
 
 
 def limits(shown: Map) -> tuple[float, float]:
@@ -30,7 +30,7 @@ def isochrones(values: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """Return the contours of `values` (h, w) as points (n, 2) in map pixels, with NaN between lines."""
     if min(values.shape) < 2:
         return np.empty((0, 2))
-    lines = contourpy.contour_generator(z=values).multi_lines(levels)
+    lines: Any = contourpy.contour_generator(z=values).multi_lines(levels)
     return np.vstack(
         [np.empty((0, 2)), *(np.vstack([line, [np.nan] * 2]) for level in lines for line in level)]
     )
@@ -51,12 +51,13 @@ class MapPane(ImagePane):
     """One map, chosen from the list above it."""
 
     def __init__(self, field: Field, first: str) -> None:
-        self.choice = QComboBox(focusPolicy=Qt.FocusPolicy.TabFocus, toolTip="Which map to show")
+        self.choice = control(QComboBox(), toolTip="Which map to show")
         self.choice.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         super().__init__(self.choice, ImageView(field))
         self.key = first
         self._maps: Maps | None = None
-        self._lines, self._points = QPainterPath(), []
+        self._lines = QPainterPath()
+        self._points: list[tuple[QPointF, int]] = []
         self.choice.currentIndexChanged.connect(self._choose)
         self.view.decorate = self._decorate
         self.draw(None)

@@ -8,13 +8,14 @@ from pydantic import BaseModel, Field
 
 from streamer.live.state import Mode
 
+Kind = Literal["camera", "window", "file", "simulator"]
 PATH = platformdirs.user_config_path("eigenbeat", appauthor=False) / "viewer.json"
 
 
 class Choice(BaseModel):
     """What the start window asks."""
 
-    kind: Literal["camera", "window", "file", "simulator"] = "camera"
+    kind: Kind = "camera"
     mm_config: str = ""
     movie: str = ""
     fps: float | None = Field(default=None, gt=0)

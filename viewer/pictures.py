@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QComboBox, QWidget
 
 from streamer.live.state import Mode, State
 from viewer.image import Field, ImagePane, ImageView, Layer
-from viewer.theme import row
+from viewer.theme import control, row
 
 # The name in the list, the colours, and what to read below the picture.
 MODES: dict[Mode, tuple[str, str, str]] = {
@@ -37,7 +36,7 @@ class PicturePane(ImagePane):
     """The newest frame, in the mode chosen from the list above it."""
 
     def __init__(self, view: ImageView, offered: tuple[Mode, ...], first: Mode) -> None:
-        self.choice = QComboBox(focusPolicy=Qt.FocusPolicy.TabFocus, toolTip="What this picture shows")
+        self.choice = control(QComboBox(), toolTip="What this picture shows")
         for mode in offered:
             self.choice.addItem(MODES[mode][0], mode)
         super().__init__(self.choice, view)

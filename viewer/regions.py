@@ -14,7 +14,7 @@ from streamer.live.state import Command, FindCells, Mode, RegionTrace, RemoveReg
 from viewer.image import Field, ImageView
 from viewer.pictures import Page, PicturePane
 from viewer.plots import extent
-from viewer.theme import MUTED, SERIES, TEXT, Card, Label, button, row
+from viewer.theme import MUTED, SERIES, TEXT, Card, Label, button, control, row
 from viewer.trace import TimePlot
 from viewer.words import number, plural
 
@@ -64,12 +64,12 @@ class Lanes(TimePlot):
     def __init__(self, *, scrolling: bool) -> None:
         super().__init__(scrolling=scrolling)
         self.selected: str | None = None
-        self.scroll = QScrollBar(pageStep=LANES, maximum=0)
-        self.scroll.valueChanged.connect(lambda: self.update())
+        self.scroll_bar = control(QScrollBar(), pageStep=LANES, maximum=0)
+        self.scroll_bar.valueChanged.connect(lambda: self.update())
         self._lane_height = 1.0
 
     def paint_curves(self, painter: QPainter, trace: Trace, x: np.ndarray) -> None:
-        first, area = self.scroll.value(), self.area
+        first, area = self.scroll_bar.value(), self.area
         regions = trace.regions[first : first + LANES]
         self._lane_height = height = area.height() / max(len(regions), 2)
         for lane, region in enumerate(regions):
@@ -83,10 +83,10 @@ class Lanes(TimePlot):
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         lane = (event.position().y() - self.area.top()) // self._lane_height
-        self.lane_picked.emit(self.scroll.value() + int(lane))
+        self.lane_picked.emit(self.scroll_bar.value() + int(lane))
 
     def wheelEvent(self, event: QWheelEvent) -> None:
-        self.scroll.setValue(self.scroll.value() - int(np.sign(event.angleDelta().y())))
+        self.scroll_bar.setValue(self.scroll_bar.value() - int(np.sign(event.angleDelta().y())))
 
 
 class RegionsPage(Page):
@@ -119,7 +119,7 @@ class RegionsPage(Page):
         self.clear = button("Remove all", lambda: send(RemoveRegion()))
         self.count, self.caption = Label(), Label("", MUTED, size=12)
         heading = row((self.count, 1), self.find_cells, self.remove, self.clear)
-        traces = Card(heading, (row((self.lanes, 1), self.lanes.scroll), 1), self.caption)
+        traces = Card(heading, (row((self.lanes, 1), self.lanes.scroll_bar), 1), self.caption)
         self.setLayout(row((self.pane, 1), (traces, 1)))
 
     def wants(self) -> dict[str, Any]:
@@ -134,8 +134,8 @@ class RegionsPage(Page):
         self._regions = regions
         chosen = next((region for region in regions if region.name == self.selected), None)
         self.pane.draw(state)
-        self.lanes.scroll.setMaximum(max(len(regions) - LANES, 0))
-        self.lanes.scroll.setVisible(len(regions) > LANES)
+        self.lanes.scroll_bar.setMaximum(max(len(regions) - LANES, 0))
+        self.lanes.scroll_bar.setVisible(len(regions) > LANES)
         self.lanes.draw(state, span_s)
         self.count.say(plural(len(regions), "region"))
         self.remove.setEnabled(chosen is not None)
@@ -160,7 +160,7 @@ class RegionsPage(Page):
         names = list(self._shapes)
         hits = [name for name in names if self._shapes[name].containsPoint(point, Qt.FillRule.OddEvenFill)]
         if hits:
-            self.lanes.scroll.setValue(names.index(hits[-1]))
+            self.lanes.scroll_bar.setValue(names.index(hits[-1]))
         self._select(hits[-1] if hits else None)
 
     def _drag(self, start: QPointF, end: QPointF, finished: bool) -> None:
@@ -177,7 +177,7 @@ class RegionsPage(Page):
                 )
             self._sketch.append(end)
         if finished:
-            outline, self._sketch = [(point.x(), point.y()) for point in self._sketch], QPolygonF()
+            outline, self._sketch = [(point.x(), point.y()) for point in self._sketch.toList()], QPolygonF()
             if name is None:
                 name = next(f"region {n}" for n in self._numbers if f"region {n}" not in self._shapes)
                 outline = close_stroke(outline)
@@ -206,7 +206,7 @@ class RegionsPage(Page):
                 for pen in (QPen(QColor(0, 0, 0, 160), 3.5), QPen(colour, 2.5 if chosen else 1.5)):
                     painter.setPen(pen)
                     painter.drawPolygon(shape)
-                corner = max(shape, key=lambda point: point.x() - point.y())
+                corner = max(shape.toList(), key=lambda point: point.x() - point.y())
                 tag = QRectF(corner.x() + 2, max(corner.y() - 12, 0), 19, 14)
                 painter.fillRect(tag, QColor(0, 0, 0, 170))
                 painter.drawText(tag, Qt.AlignmentFlag.AlignCenter, name.rpartition(" ")[2][:2])

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QComboBox, QMenu, QSlider
 from streamer.recording.export.movies import Kind
 from streamer.review.model import Review
 from viewer import words
-from viewer.theme import MUTED, Label, button, row, shortcut
+from viewer.theme import MUTED, Label, button, control, row, shortcut
 from viewer.window import Window
 from viewer.words import Answer
 
@@ -35,13 +35,14 @@ class ReviewWindow(Window):
         self.play = button("▶  Play", self._toggle, key="Space", tip="Play or pause", name="main")
         self.back = button("◂", lambda: self._step(-1), key="Left", tip="One frame back")
         self.forward = button("▸", lambda: self._step(1), key="Right", tip="One frame on")
-        self.speed = QComboBox(focusPolicy=Qt.FocusPolicy.TabFocus, toolTip="Speed of play")
+        self.speed = control(QComboBox(), toolTip="Speed of play")
         for speed in SPEEDS:
             self.speed.addItem(f"{speed:g}×", speed)
         self.speed.setCurrentText("1×")
-        self.speed.currentIndexChanged.connect(lambda: review.speed and review.play(self.speed.currentData()))
-        self.slider = QSlider(Qt.Orientation.Horizontal, maximum=len(review.recording) - 1, minimumWidth=60)
-        self.slider.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.speed.currentIndexChanged.connect(lambda: review.play(review.speed and self.speed.currentData()))
+        self.slider = control(
+            QSlider(Qt.Orientation.Horizontal), maximum=len(review.recording) - 1, minimumWidth=60
+        )
         self.slider.setPageStep(max(round(review.recording.fps), 1))
         self.slider.valueChanged.connect(review.seek)
         self.position = Label("", MUTED, size=12, fixed=True)

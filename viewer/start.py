@@ -17,7 +17,7 @@ from PySide6.QtWidgets import (
 )
 
 from viewer import memory
-from viewer.memory import Choice
+from viewer.memory import Choice, Kind
 from viewer.theme import MUTED, WARN, Card, Label, button, column, row, shortcut
 from viewer.words import size
 
@@ -35,7 +35,7 @@ class StartWindow(QWidget):
     def __init__(self, scenes: Sequence[str]) -> None:
         super().__init__(windowTitle="eigenbeat")
         last = memory.recall().choice
-        self.kinds = {
+        self.kinds: dict[Kind, QRadioButton] = {
             "camera": QRadioButton("Camera"),
             "window": QRadioButton("Micro-Manager window"),
             "file": QRadioButton("Movie file"),
@@ -45,8 +45,9 @@ class StartWindow(QWidget):
         self.mm_config = QLineEdit(
             last.mm_config, placeholderText="The rig's Micro-Manager .cfg, or a rig .toml"
         )
-        self.movie = QLineEdit(last.movie, placeholderText="A movie, or a folder of frames")
-        self.fps = QDoubleSpinBox(maximum=1e6, suffix=" fps", specialValueText="Its own rate")
+        self.movie = QLineEdit(last.movie, placeholderText="A movie, to play in a loop")
+        self.fps = QDoubleSpinBox(maximum=1e6, suffix=" fps")
+        self.fps.setSpecialValueText("Its own rate")
         self.fps.setValue(last.fps or 0)
         self.scene = QComboBox()
         self.scene.addItems(scenes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import TypeVar
 
 import pyqtgraph as pg
 from PySide6.QtCore import Qt
@@ -22,6 +23,7 @@ TEXT, MUTED = "#ccd2db", "#8791a0"
 # After Okabe and Ito, whose colours stay apart for colour-blind eyes. Words always say the same.
 BLUE, GOOD, WARN, BAD = "#56b4e9", "#2fc79b", "#e6a92f", "#f4694b"
 SERIES = (BLUE, WARN, GOOD, "#cc79a7", "#f0e442", BAD)
+Control = TypeVar("Control", bound=QWidget)
 
 STYLE = f"""
 #card {{ background: {PANEL}; border-radius: 6px; }}
@@ -132,11 +134,19 @@ class Label(QLabel):
             QPainter(self).drawText(self.rect(), self.alignment(), fitting)
 
 
+def control(widget: Control, **properties: object) -> Control:
+    """Return `widget` with these Qt properties. A click does not focus it, so a stray Space is harmless."""
+    widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    for name, value in properties.items():
+        widget.setProperty(name, value)
+    return widget
+
+
 def button(
     text: str, action: Callable[[], object], *, key: str = "", tip: str = "", name: str = ""
 ) -> QPushButton:
-    """Return a button that `key` presses too. A click leaves it unfocused, so a stray Space does nothing."""
-    widget = QPushButton(text, objectName=name, focusPolicy=Qt.FocusPolicy.TabFocus)
+    """Return a button that `key` presses too."""
+    widget = control(QPushButton(text), objectName=name)
     widget.clicked.connect(lambda: action())
     widget.setToolTip(f"{tip or text} ({key})" if key else tip)
     if key:
@@ -179,7 +189,8 @@ class Card(QFrame):
     """A panel that stacks its parts."""
 
     def __init__(self, *parts: Part, spacing: int = 4) -> None:
-        super().__init__(objectName="card")
+        super().__init__()
+        self.setObjectName("card")
         layout = column(*parts, spacing=spacing)
         layout.setContentsMargins(12, 8, 12, 8)
         self.setLayout(layout)

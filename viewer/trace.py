@@ -13,7 +13,7 @@ from PySide6.QtWidgets import QComboBox, QWidget
 from streamer.live.state import State, Trace
 from viewer.image import round_length
 from viewer.plots import extent
-from viewer.theme import BAD, BLUE, GOOD, MUTED, PANEL, RULE, TEXT, WARN, Card, Label, font, row
+from viewer.theme import BAD, BLUE, GOOD, MUTED, PANEL, RULE, TEXT, WARN, Card, Label, control, font, row
 from viewer.words import unusual
 
 SPANS_S = (1, 2, 5, 10, 30, 60)
@@ -149,7 +149,7 @@ class TracePanel(Card):
 
     def __init__(self, *, scrolling: bool) -> None:
         self.plot = TracePlot(scrolling=scrolling)
-        self.span = QComboBox(focusPolicy=Qt.FocusPolicy.TabFocus, toolTip="How much of the trace to show")
+        self.span = control(QComboBox(), toolTip="How much of the trace to show")
         for seconds in SPANS_S:
             self.span.addItem(f"{seconds} s", seconds)
         key = [

@@ -20,7 +20,7 @@ from viewer.maps import MapsPage
 from viewer.pictures import Page, PicturesPage
 from viewer.regions import RegionsPage
 from viewer.spectrum import SpectrumPanel
-from viewer.theme import BLUE, MUTED, Label, button, column, row, shortcut
+from viewer.theme import BLUE, MUTED, Label, button, column, control, row, shortcut
 from viewer.trace import TracePanel
 
 POLL_MS = 5
@@ -59,7 +59,7 @@ class Window(QWidget):
         self.regions = RegionsPage(self.field, modes, self.send, scrolling=live)
         self.components, self.maps, self.beats = ComponentsPage(self.field), MapsPage(self.field), BeatsPage()
         self.pages: tuple[Page, ...] = (self.pictures, self.regions, self.components, self.maps, self.beats)
-        self.tabs = QTabBar(drawBase=False, focusPolicy=Qt.FocusPolicy.TabFocus, usesScrollButtons=False)
+        self.tabs = control(QTabBar(drawBase=False, usesScrollButtons=False))
         self._stack = QStackedWidget()
         for index, page in enumerate(self.pages):
             self.tabs.addTab(page.title)
@@ -182,7 +182,7 @@ class Window(QWidget):
     def ask(self, text: str, detail: str, actions: dict[str, Callable[[], None]], cancel: str) -> None:
         """Put a question whose default answer does nothing. Frames go on being drawn behind it."""
         if not any(box.isVisible() for box in self.findChildren(QMessageBox)):
-            box = QMessageBox(self, windowTitle="eigenbeat", text=text, informativeText=detail)
+            box = QMessageBox(self, text=text, informativeText=detail)
             box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
             for label, action in actions.items():
                 box.addButton(label, QMessageBox.ButtonRole.AcceptRole).clicked.connect(action)
@@ -199,7 +199,7 @@ class Window(QWidget):
         return dialog
 
     def _ask_for_figure(self) -> None:
-        figure = QPixmap(2 * self._split.size())  # of this moment, and sharp enough to print
+        figure = QPixmap(self._split.size() * 2)  # of this moment, and sharp enough to print
         figure.setDevicePixelRatio(2)
         self._split.render(figure)
         status = self.state.status

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Hashable
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -119,7 +120,9 @@ class Review:
         bin = images.screen_bin(recording.info.shape, watch.size)
         seen = jobs.get("Decomposing", None, partial(findings.overview, recording))
         shown = self._shown(bin, seen)
-        study = seen and jobs.get("Measuring beats", None, partial(study_recording, recording))
+        study = seen and jobs.get(
+            "Measuring beats", None, partial(study_recording, recording, progress=self._go_on)
+        )
         self.measured, cardiac, maps = study is not None, results.Status(), None
         if study:  # the gauge and the maps are those of the condition that the cursor is in
             begun = [each for each in study.conditions if each.start_s <= shown.time_s] or study.conditions[
@@ -135,8 +138,8 @@ class Review:
         return live.State(
             info=recording.info,
             shown=shown,
-            trace=seen and self._trace(seen),
-            spectrum=seen and seen.spectrum,
+            trace=self._trace(seen) if seen else None,
+            spectrum=seen.spectrum if seen else None,
             cardiac=cardiac,
             component=component,
             maps=maps,
@@ -231,10 +234,14 @@ class Review:
             if "Exporting" not in self._jobs.running:
                 self._export, self._notice = None, f"Exported {out}" if out else ""
 
+    def _go_on(self, done: int, total: int) -> None:
+        """End a long job at its next step once nobody waits for it."""
+        if self._closed:
+            raise CancelledError
+
     def _write(self, out: Path, movie: Kind, regions: dict[str, live.Outline]) -> Path:
         def progress(done: int, total: int) -> None:
-            if self._closed:
-                raise UserError("the window was closed")
+            self._go_on(done, total)
             if (share := round(done / total, 2)) != self._exported:
                 self._exported, self._changed = share, True
 
