@@ -148,7 +148,7 @@ class Sender:
                 if (due_s := due_s - step_s) <= 0:
                     connected = self._say_hello()
                     self._unconnected_s = 0.0 if connected else self._unconnected_s + step_s
-                    due_s = HEARTBEAT_S if connected else 0.0
+                    due_s = HEARTBEAT_S if connected and self.order != "wait" else 0.0  # start promptly
                 self._busy_s = self._busy_s + step_s if self.order == "busy" else 0.0
                 self.problem = self.problem or self._dialer.refusal() or self._lasting_problem()
 

@@ -71,7 +71,7 @@ def _plan(
         remedy = "give it as --folder for a dated name" if out.is_dir() else "choose another name"
         raise UserError(f"{out} exists and is never overwritten; {remedy}")
     given = {
-        "precision": precision and _share(precision),
+        "precision": precision and share(precision),
         "min_beats": min_beats,
         "min_seconds": min_seconds,
         "polarity": polarity,
@@ -99,7 +99,8 @@ def _plan(
     )
 
 
-def _share(text: str) -> float:
+def share(text: str) -> float:
+    """Return --precision, typed as 3% or 0.03, as a fraction."""
     try:
         return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     except ValueError:

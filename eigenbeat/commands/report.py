@@ -9,7 +9,7 @@ import typer
 
 from acquisition.errors import UserError
 from eigenbeat.commands.options import Json
-from eigenbeat.commands.plan_options import _share
+from eigenbeat.commands.plan_options import share
 from eigenbeat.commands.progress import progress_bar
 from eigenbeat.commands.recordings import Rec, region_masks
 
@@ -76,7 +76,7 @@ def report(
             polarity=polarity,
             pacing_ms=pacing_ms,
             stimuli_s=read_event_times(stimuli).tolist() if stimuli else None,
-            precision=precision and _share(precision),
+            precision=precision and share(precision),
             min_beats=min_beats,
         )
         masks = region_masks(region or [], recording.info.shape)

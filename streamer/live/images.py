@@ -16,7 +16,7 @@ def screen_bin(shape: tuple[int, int], size: tuple[float, float]) -> int:
     height, width = shape
     shrink = min(width / max(size[0], 64), height / max(size[1], 64))
     least = math.ceil(math.log2(height * width / MAX_PIXELS) / 2)
-    return 2 ** min(max(round(math.log2(shrink)), least, 0), 4)
+    return 2 ** min(max(round(math.log2(shrink)), least, 0), 3)
 
 
 def binned(pixels: np.ndarray, bin: int) -> np.ndarray:

@@ -135,8 +135,8 @@ class Stage:
         painter, look, drawn = self._painter, self.look, self._drawn
         if look is None:
             raw = images.binned(frame.pixels, bin)
-        elif (raw := drawn.get("raw")) is None:
-            raw = drawn["raw"] = look.preview.shrink(frame.pixels)
+        else:
+            raw = drawn["raw"] = drawn["raw"] if "raw" in drawn else look.preview.shrink(frame.pixels)
         if mode == "saturated":
             note = "The count at which this source clips is unknown." if info.saturation is None else ""
             return painter.saturated(images.clipped(frame.pixels, info.saturation, bin), raw, bin, note=note)
