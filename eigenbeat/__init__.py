@@ -7,7 +7,17 @@ from typing import Any
 _HOMES = {
     "IncrementalSVD": "streamer.svd.incremental",
     "Recording": "streamer.recording.reader",
+    "cumulative_periodogram": "streamer.svd.diagnostics",
+    "epochs": "streamer.analysis.epochs",
+    "find_cells": "streamer.analysis.cells",
+    "fit_noise": "streamer.svd.random_matrix",
+    "frame_periodogram": "streamer.svd.diagnostics",
+    "ica": "streamer.analysis.independent",
+    "image_structure": "streamer.svd.diagnostics",
     "open": "streamer.recording.reader",
+    "publish": "acquisition.stream.producer",
+    "shared_basis": "streamer.analysis.completion",
+    "synchronise": "streamer.analysis.synchronise",
 }
 __all__ = sorted(_HOMES)
 

@@ -1,5 +1,8 @@
 """The command line: gathers the commands and turns bad input into a plain message."""
 
+import atexit
+import gc
+import io
 import sys
 
 import typer
@@ -25,6 +28,11 @@ def start(context: typer.Context) -> None:
 
 def main() -> None:
     """Run the command in `sys.argv`."""
+    # Collecting Numba's many objects, while it loads and at exit, would cost half a second.
+    gc.set_threshold(50_000, 20, 100)
+    atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe cannot encode every name
+        sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="eigenbeat")
     except (UserError, OSError) as error:

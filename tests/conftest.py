@@ -1,8 +1,13 @@
+import atexit
 import os
+import tempfile
 
 from hypothesis import settings
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 os.environ["WAKEPY_FAKE_SUCCESS"] = "1"  # tests do not talk to the desktop
+_settings_folder = tempfile.TemporaryDirectory()
+atexit.register(_settings_folder.cleanup)
+os.environ["XDG_CONFIG_HOME"] = _settings_folder.name
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

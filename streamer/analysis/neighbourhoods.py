@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from streamer.analysis.unmixing import MAX_JADE_SOURCES
-from streamer.svd.grid import tile_edges
+from streamer.svd.grid import SKETCH, cut
 from streamer.svd.movie import Movie
 
 Box = tuple[slice, slice]
@@ -40,7 +40,7 @@ def overlap(first: Box, second: Box) -> tuple[Box, Box] | None:
 def neighbourhoods(movie: Movie, frames: slice, factor: int) -> Iterator[Neighbourhood]:
     """Yield the windows that have any activity, with at most 30 components each."""
     tiles = list(_tiles(movie, frames, factor))
-    edges = [-(-tile_edges(side, _HALF_WINDOW * factor) // factor) for side in movie.shape[1:]]
+    edges = [-(-cut(side, _HALF_WINDOW * factor, 0, SKETCH).edges // factor) for side in movie.shape[1:]]
     spans = [[slice(int(e[i]), int(e[: i + 3][-1])) for i in range(max(len(e) - 2, 1))] for e in edges]
     for box in product(*spans):
         parts = [(tile, shared) for tile in tiles if (shared := overlap(tile.box, box))]

@@ -1,13 +1,13 @@
 """A predicted movie, and the segments in which a recording holds it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from streamer.svd.closing import factor_fields, round_tile
-from streamer.svd.grid import tile_edges, tile_slices, to_cosines
+from streamer.svd.grid import SKETCH, cut, tile_slices, to_cosines
+from streamer.svd.rounding import coarse_counts, coarse_frames, factor_fields, round_tile, rounding_steps
 from streamer.svd.segment import Segment, to_codes
 
 _SEGMENT_FRAMES = 4096
@@ -31,18 +31,17 @@ class Prediction:
     def segments(self, fps: float) -> Iterator[Segment]:
         """Yield the movie as a recording stores it. Nothing was left out as noise, so residuals are zero."""
         height, width = self.mean.shape
-        edges = tile_edges(height, _TILE), tile_edges(width, _TILE)
+        edges = [cut(side, _TILE, 0, SKETCH).edges for side in (height, width)]
         root = np.linalg.qr(self.coefficients.astype(float) / np.sqrt(len(self.coefficients)), "r")
-        tiles = [self._tile(place, root) for place in tile_slices(*edges)]
-        step, lone = max(1, round(fps / 25)), np.zeros(0, np.int32)
+        tiles = [(place, *self._tile(place, root)) for place in tile_slices(*edges)]
+        step, lone = coarse_frames(fps), np.zeros(0, np.int32)
         parts = -(-len(self.coefficients) // _SEGMENT_FRAMES)
         for start, stop in pairwise(np.linspace(0, len(self.coefficients), parts + 1).astype(int).tolist()):
             rounded = []
-            for spectra, weights, variance in tiles:
+            for place, spectra, weights, variance in tiles:
                 courses = weights @ self.coefficients[start:stop].T
-                variances = np.full(len(spectra), variance, np.float32)
-                tile = round_tile(spectra.copy(), courses, variances, lone, np.zeros(1), step)
-                rounded.append(replace(tile, coarse=np.zeros_like(tile.coarse)))
+                steps = rounding_steps(courses, len(courses), variance)
+                rounded.append(round_tile(place, spectra.copy(), courses, steps, lone, step))
             yield Segment(
                 start=start,
                 frames=stop - start,
@@ -55,7 +54,7 @@ class Prediction:
                 at_top=np.packbits(np.zeros(self.mean.size, bool)),
                 coarse_frames=step,
                 residual_rms=np.zeros(stop - start, np.float32),
-                **factor_fields(rounded, len(edges[1]) - 1),
+                **factor_fields(rounded, coarse_counts((stop - start, height, width), step), None),
             )
 
     def _tile(self, place: tuple[slice, slice], root: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:

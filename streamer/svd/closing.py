@@ -1,28 +1,30 @@
 """Assemble a segment from its tiles."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import product
+from typing import Any
 
 import numpy as np
 
-from streamer.svd.grid import COARSE, RUN, cosines, tile_slices
-from streamer.svd.kernels.closing import close_tile, coarse_sums, statistics
+from streamer.svd.grid import COARSE, SKETCH, Cuts, cosines, tile_slices
+from streamer.svd.kernels.closing import close_tile, statistics
 from streamer.svd.kernels.filters import Axis
-from streamer.svd.kernels.packing import Packed, pack
-from streamer.svd.kernels.tile import SKETCH, Tiles
-from streamer.svd.segment import Segment, from_codes, to_codes
+from streamer.svd.kernels.tile import Tiles
+from streamer.svd.rounding import Rounded, coarse_counts, coarse_frames, factor_fields, round_tile, rounding_steps, summing
+from streamer.svd.segment import Segment, to_codes
 
-_COARSE_FPS = 25
+Spread = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]  # `map`, over threads
 
 
 @cache
-def axis(length: int) -> Axis:
-    """Return the matrices for a tile's side."""
+def axis(length: int, begin: int, end: int) -> Axis:
+    """Return the matrices for a side of a window, of which `begin` to `end` is kept."""
     distance = np.subtract.outer(np.arange(length), np.arange(length))
     blur = np.exp(-0.5 * (distance / 1.8) ** 2) * (np.abs(distance) <= 5)
     blur = (blur / blur.sum(axis=1, keepdims=True)).astype(np.float32)
-    return Axis(cosines(length), blur, _summing(length, SKETCH) @ cosines(length).T)
+    crop = cosines(end - begin) @ cosines(length).T[begin:end]
+    return Axis(cosines(length), blur, summing(0, length, SKETCH) @ cosines(length).T, crop)
 
 
 def smoothing_window(fps: float) -> np.ndarray:
@@ -30,59 +32,10 @@ def smoothing_window(fps: float) -> np.ndarray:
     return cosines(16 if fps <= 150 else 32 if fps <= 400 else 64)
 
 
-@cache
-def _summing(length: int, side: int) -> np.ndarray:
-    """Return the matrix (bins, length) that sums runs of `side`."""
-    return (np.arange(length) // side == np.arange(-(-length // side))[:, None]).astype(np.float32)
-
-
-@dataclass(frozen=True)
-class Rounded:
-    """One tile's share of a segment."""
-
-    packed: Packed
-    rank: int
-    lone: np.ndarray
-    coarse: np.ndarray  # (n, rows, columns), raw minus denoised
-
-
-def round_tile(
-    spectra: np.ndarray, courses: np.ndarray, variances: np.ndarray, lone: np.ndarray, raw_sums: np.ndarray, step: int
-) -> Rounded:
-    """Round a tile's factors; `raw_sums` (n, rows, columns) are its 16×16 sums over runs of `step` frames."""
-    packed = pack(spectra, courses, variances, cosines(RUN))
-    _, height, width = spectra.shape
-    down, across = _summing(height, COARSE), _summing(width, COARSE)
-    sums = (down @ cosines(height).T) @ spectra @ (cosines(width) @ across.T)
-    sums = np.vstack([sums, down.T[lone // width, :, None] * across.T[lone % width, None]])
-    starts = np.arange(0, courses.shape[1], step)
-    frames = np.minimum(step, courses.shape[1] - starts)[:, None, None]
-    denoised = frames * sums[0] + np.tensordot(np.add.reduceat(courses, starts, axis=1), sums[1:], (0, 0))
-    coarse = (raw_sums - denoised) / (frames * np.outer(down.sum(axis=1), across.sum(axis=1)))
-    return Rounded(packed, len(spectra) - 1, lone, coarse.astype(np.float32))
-
-
-def factor_fields(tiles: list[Rounded], columns: int) -> dict[str, np.ndarray]:
-    """Return the fields of a segment that follow from its tiles' factors."""
-    names = ("extents", "steps", "values", "large")
-    fields = dict(zip(names, map(np.concatenate, zip(*(tile.packed for tile in tiles), strict=True)), strict=True))
-    coarse = np.block([[tile.coarse for tile in tiles[at : at + columns]] for at in range(0, len(tiles), columns)])
-    rms = np.sqrt(np.einsum("t...,t...->...", coarse, coarse) / len(coarse))
-    codes = to_codes(np.maximum(rms, np.abs(coarse).max(axis=0) / 100))
-    coarse /= np.maximum(from_codes(codes), 1e-9)
-    return fields | {
-        "ranks": np.array([tile.rank for tile in tiles], np.uint16),
-        "lone_counts": np.array([len(tile.lone) for tile in tiles], np.uint16),
-        "lone_pixels": np.concatenate([tile.lone for tile in tiles]),
-        "coarse_values": np.rint(coarse, out=coarse).astype(np.int8),
-        "coarse_codes": codes,
-    }
-
-
 def close_segment(
     tiles: Tiles,
-    edges: tuple[np.ndarray, np.ndarray],
-    spread: Callable[..., Iterable[Rounded]],
+    cuts: tuple[Cuts, Cuts],
+    spread: Spread,
     *,
     start: int,
     frames: int,
@@ -90,33 +43,53 @@ def close_segment(
     thorough: bool,
     automatic: bool,
 ) -> Segment:
-    """Return the segment that the tiles hold. `spread` maps a function over threads."""
-    places = tile_slices(*edges)
-    shape = int(edges[0][-1]), int(edges[1][-1])
-    step = max(1, round(fps / _COARSE_FPS))
+    """Return the segment that the tiles hold."""
+    places = tile_slices(cuts[0].edges, cuts[1].edges)
+    binned_places = tile_slices(*(-(-side.bin_edges // SKETCH) for side in cuts))
+    windows = list(product(*(side.windows.tolist() for side in cuts)))
+    shape = int(cuts[0].edges[-1]), int(cuts[1].edges[-1])
+    step = coarse_frames(fps)
     noise_codes, peak = np.empty(shape, np.uint8), np.empty(shape, np.float32)
-    leftovers: list[np.ndarray] = [np.empty(0)] * len(places)
 
-    def close(index: int) -> Rounded:
-        variance, peak[places[index]], leftovers[index], sketch = statistics(tiles, index)
-        noise_codes[places[index]] = to_codes(np.sqrt(variance))
-        height, width = variance.shape
-        factors = close_tile(tiles, index, axis(height), axis(width), smoothing_window(fps), thorough, automatic)
-        return round_tile(*factors, coarse_sums(sketch, -(-width // COARSE), step), step)
+    def close(index: int) -> tuple[Rounded, np.ndarray, np.ndarray]:
+        place, ((top, bottom), (left, right)) = places[index], windows[index]
+        rows, cols = _moved(place, top, left)
+        variance, highest, leftover, sums = statistics(tiles, index, step)
+        noise_codes[place], peak[place] = to_codes(np.sqrt(variance[rows, cols])), highest[rows, cols]
+        sums = sums[:, *_moved(binned_places[index], top // SKETCH, left // SKETCH)]
+        down, across = (summing(side.start, side.stop, COARSE // SKETCH) for side in binned_places[index])
 
-    fields = factor_fields(list(spread(close, range(len(places)))), len(edges[1]) - 1)
+        axes = axis(bottom - top, rows.start, rows.stop), axis(right - left, cols.start, cols.stop)
+        spectra, courses, noise, lone = close_tile(tiles, index, *axes, smoothing_window(fps), thorough, automatic)
+        if len(lone):
+            y, x = lone // (right - left) - rows.start, lone % (right - left) - cols.start
+            inside = (y >= 0) & (y < spectra.shape[1]) & (x >= 0) & (x < spectra.shape[2])
+            lone, courses = (y * spectra.shape[2] + x)[inside], courses[np.r_[[True] * (len(spectra) - 1), inside] > 0]
+        rounded = round_tile(place, spectra, courses, rounding_steps(courses, len(spectra) - 1, noise), lone, step)
+        return rounded, (down @ sums @ across.T).astype(np.float32), leftover * spectra[0].size
+
+    rounded, sums, leftovers = zip(*spread(close, range(len(places))), strict=True)
+    counts = coarse_counts((frames, *shape), step)
+    raw_sums = np.zeros_like(counts)
+    for own, (rows, cols) in zip(sums, binned_places, strict=True):
+        raw_sums[:, rows.start // 2 :, cols.start // 2 :][:, : own.shape[1], : own.shape[2]] += own
     fraction, exponent = np.frexp(np.sqrt(sum(leftovers) / peak.size))
     return Segment(
         start=start,
         frames=frames,
         height=shape[0],
         width=shape[1],
-        row_edges=edges[0],
-        col_edges=edges[1],
+        row_edges=cuts[0].edges,
+        col_edges=cuts[1].edges,
         noise_codes=noise_codes,
         top=peak.max().reshape(1),
         at_top=np.packbits(peak == peak.max()),
         coarse_frames=step,
         residual_rms=np.ldexp(np.rint(fraction * 256) / 256, exponent).astype(np.float32),  # short, to pack well
-        **fields,
+        **factor_fields(list(rounded), counts, raw_sums),
     )
+
+
+def _moved(place: tuple[slice, slice], top: int, left: int) -> tuple[slice, slice]:
+    rows, cols = place
+    return slice(rows.start - top, rows.stop - top), slice(cols.start - left, cols.stop - left)

@@ -1,6 +1,7 @@
 """Frames in, segments out. A camera, a file and the simulator all feed this one engine."""
 
 import os
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -11,10 +12,10 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from streamer.svd.closing import close_segment
-from streamer.svd.grid import COARSE, tile_edges
-from streamer.svd.kernels.absorb import absorb
+from streamer.svd.grid import COARSE, SKETCH, cut
+from streamer.svd.kernels.absorb import absorb, scratch_size
 from streamer.svd.kernels.simd import LANES
-from streamer.svd.kernels.tile import BLOCK, SKETCH, Tiles, begin_segments, copy_tiles, new_tiles
+from streamer.svd.kernels.tile import BLOCK, Tiles, begin_segments, copy_tiles, new_tiles
 from streamer.svd.live_field import LiveField, Spectrum
 from streamer.svd.options import Options
 from streamer.svd.preview import Preview
@@ -25,6 +26,7 @@ _SEGMENT_SECONDS = 30
 _SEGMENT_FRAMES = (1024, 16384)
 _SKETCH_BYTES = 450e6  # shortens the segments of large frames: to 13 s for the full sensor
 _MOST_RANK = 96  # of a tile; beyond it the segment closes, and the tile begins again
+_OVERLAP_PIXELS_A_SECOND = 150e6  # overlap hides the tiles' borders for a third more work, which a faster camera leaves no time for
 _BATCH_PIXELS = 2**17  # the tiles that one call absorbs
 
 
@@ -33,13 +35,18 @@ class Engine:
 
     def __init__(self, shape: tuple[int, int], fps: float, options: Options) -> None:
         self.shape, self.fps, self._options = shape, fps, options
-        side = max(shape) + COARSE if options.tile == "whole" else options.tile
-        self._edges = tile_edges(shape[0], side), tile_edges(shape[1], side)
-        count = (len(self._edges[0]) - 1) * (len(self._edges[1]) - 1)
         pixels = shape[0] * shape[1]
-        frames = min(np.clip(_SEGMENT_SECONDS * fps, *_SEGMENT_FRAMES), _SKETCH_BYTES / 4 * SKETCH**2 / pixels)
+        side = max(shape) + LANES if options.tile == "whole" else options.tile
+        overlap = SKETCH if pixels * fps <= _OVERLAP_PIXELS_A_SECOND else 0
+        rows, cols = self._cuts = cut(shape[0], side, overlap, SKETCH), cut(shape[1], side, overlap, LANES)
+        count = len(rows.windows) * len(cols.windows)
+        self._window_pixels = int(np.prod([-(-side.windows[0, 1] // LANES) * LANES for side in self._cuts]))
+        affordable = _SKETCH_BYTES / 4 * SKETCH**2 / (count * self._window_pixels)
+        frames = min(np.clip(_SEGMENT_SECONDS * fps, *_SEGMENT_FRAMES), affordable)
         self._capacity = max(1, round(frames / BLOCK)) * BLOCK
-        self._tiles = new_tiles(*self._edges, self._capacity)
+        self._tiles = new_tiles(rows.windows, rows.edges, cols.windows, cols.edges, self._capacity)
+        self._rank = 0  # the highest of any tile
+        self._scratch = threading.local()
         # The batches do not depend on the threads, so neither does the result.
         batches = min(count, max(8, pixels // _BATCH_PIXELS), max(1, pixels >> 14))
         self._batches = list(pairwise(count * batch // batches for batch in range(batches + 1)))
@@ -64,14 +71,15 @@ class Engine:
             raise ValueError(f"a frame is {pixels.shape}, but those before it were {self.shape}")
         if pixels.dtype not in PIXEL_TYPES:
             pixels = pixels.astype(np.float32)
-        if self.shape[0] % 2 or self.shape[1] % LANES:
-            padded = np.zeros((self.shape[0] + self.shape[0] % 2, -(-self.shape[1] // LANES) * LANES), pixels.dtype)
-            padded[: self.shape[0], : self.shape[1]] = pixels
+        if self.shape[1] % LANES:
+            padded = np.zeros((self.shape[0], -(-self.shape[1] // LANES) * LANES), pixels.dtype)
+            padded[:, : self.shape[1]] = pixels
             pixels = padded
         self._waiting.append(np.ascontiguousarray(pixels))
         if len(self._waiting) < BLOCK:
             return None
-        overgrown = self._absorb_waiting() > _MOST_RANK and not self._options.rank
+        self._absorb_waiting()
+        overgrown = self._rank > _MOST_RANK and not self._options.rank
         return self._close() if overgrown or self.frames - self._start == self._capacity else None
 
     def checkpoint(self) -> Segment | None:
@@ -89,8 +97,8 @@ class Engine:
         return self._close() if self.frames > self._start else None
 
     def preview(self, bin: int) -> Preview | None:
-        """Return the present bases, binned by 1, 2, 4, 8 or 16, or None before the first block."""
-        return Preview(self._tiles, self._edges, self._spread, self._field, bin) if self.frames else None
+        """Return the present bases, binned by 1, 2, 4 or 8, or None before the first block."""
+        return Preview(self._tiles, self._cuts, self._spread, self._field, bin) if self.frames else None
 
     def _spread(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         with _blas().limit(limits=1):
@@ -103,19 +111,25 @@ class Engine:
         addresses = np.array([frame.ctypes.data for frame in frames], np.intp)
         layout = frames[0].itemsize, frames[0].itemsize * frames[0].shape[1]
         settings = self._options.rank or 0, self._field.turn
-        shares = self._spread(lambda batch: absorb(tiles, *batch, addresses, *layout, *settings), self._batches)
+        size = scratch_size(self._window_pixels, self._rank)
+
+        def run(batch: tuple[int, int]) -> tuple[np.ndarray, float, int]:
+            if len(getattr(self._scratch, "memory", ())) < size:
+                self._scratch.memory = np.empty(size, np.float32)
+            return absorb(tiles, *batch, addresses, *layout, *settings, self._scratch.memory)
+
+        shares = self._spread(run, self._batches)
         products, noise, ranks = zip(*shares, strict=True)
         if np.isnan(sum(noise)):
             span = f"{self.frames} to {self.frames + len(frames) - 1}"
             raise ValueError(f"frames {span} hold NaN, infinity or values beyond 1e15; replace or rescale them")
         return np.sum(products, axis=0), sum(noise), max(ranks)
 
-    def _absorb_waiting(self) -> int:
-        products, noise, rank = self._absorb(self._tiles)
+    def _absorb_waiting(self) -> None:
+        products, noise, self._rank = self._absorb(self._tiles)
         with _blas().limit(limits=1):
             self._field.absorb(products, len(self._waiting), noise)
         self._waiting = []
-        return rank
 
     def _open_segment(self, *, thorough: bool, with_waiting: bool) -> Segment | None:
         tiles, frames = self._tiles, self.frames - self._start
@@ -126,7 +140,7 @@ class Engine:
             return None
         return close_segment(
             tiles,
-            self._edges,
+            self._cuts,
             self._spread,
             start=self._start,
             frames=frames,

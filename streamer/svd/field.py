@@ -7,6 +7,7 @@ import numpy as np
 
 _SPARE_DIRECTIONS = 16
 _POWER_STEPS = 3
+_NEGLIGIBLE = 2e-5  # of the largest singular value: float32 rounding
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,24 @@ def field_svd(tiles: Iterable[list[tuple[np.ndarray, np.ndarray]]], frames: int,
             courses = np.linalg.qr(movie.times(images))[0]
             images = np.linalg.qr(movie.transposed_times(courses))[0]
         courses, values, _ = np.linalg.svd(movie.times(images), full_matrices=False)
-        kept = min(count, int(np.sum(values > 1e-6 * values[0])))
+        kept = min(count, int(np.sum(values > _NEGLIGIBLE * values[0])))
     if not size or not kept:
         return FieldSVD(np.zeros(1), np.zeros((frames, 1), np.float32))
     signs = np.where(movie.brightness @ courses[:, :kept] < 0, -1, 1)
     return FieldSVD(values[:kept], (courses[:, :kept] * values[:kept] * signs).astype(np.float32))
+
+
+def orthonormalised(images: np.ndarray) -> np.ndarray:
+    """Return eigenimages (k, H, W) with the rounding taken out that the strong ones leave in the faint."""
+    flat = images.reshape(len(images), -1)
+    if not flat.any():
+        return np.full_like(images, max(flat.size, 1) ** -0.5)
+    pieces = np.array_split(flat, max(1, flat.shape[1] >> 14), axis=1)
+    products = sum((piece @ piece.T).astype(np.float64) for piece in pieces)
+    correction = np.linalg.inv(np.linalg.cholesky(products)).astype(np.float32)
+    for piece in pieces:
+        piece[:] = correction @ piece
+    return images
 
 
 class _Coordinates:

@@ -1,19 +1,37 @@
 """How a frame is cut into tiles, and the cosine basis in which their images are kept."""
 
+from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise, product
 
 import numpy as np
 
-COARSE = 16  # side of the bins whose raw averages are always kept; tile edges are multiples of it
+SKETCH = 8  # side of the bins whose sums are kept for every frame of the open segment
+COARSE = 16  # side of the bins whose raw averages are recorded
 RUN = 64  # frames in each piece of a time course that is transformed on its own
 
 
-def tile_edges(length: int, side: int) -> np.ndarray:
-    """Return the edges of tiles of near-equal size, at most about `side`, so that none is a sliver."""
-    bins = -(-length // COARSE)
-    count = -(-bins // max(1, side // COARSE))
-    return np.minimum(np.arange(count + 1) * bins // count * COARSE, length).astype(np.int32)
+@dataclass(frozen=True)
+class Cuts:
+    """Along one side of the frame: the windows that the tiles watch, and the edges between what they keep."""
+
+    windows: np.ndarray  # (tiles, 2), begin and end; each begins on a bin of the sketch
+    edges: np.ndarray  # (tiles + 1,), in the middle of the overlaps
+
+    @property
+    def bin_edges(self) -> np.ndarray:
+        """The edges, moved to whole bins of the sketch."""
+        return np.append(self.edges[:-1] // SKETCH * SKETCH, self.edges[-1])
+
+
+def cut(length: int, side: int, overlap: int, unit: int) -> Cuts:
+    """Cover a length with the least total of equal windows of about `side`, a multiple of `unit`."""
+    bins, fewest = -(-length // SKETCH), -(-length // (side + overlap))
+    sides = {n: -(-(length + (n - 1) * overlap) // (n * unit)) * unit for n in range(fewest, fewest * 9 // 7 + 1)}
+    count = min(sides, key=lambda n: (sides[n] > side + 2 * overlap, n * sides[n]))
+    begins = np.arange(count) * (bins - sides[count] // SKETCH) // max(count - 1, 1) * SKETCH
+    ends = np.minimum(begins + sides[count], length)
+    return Cuts(np.column_stack([begins, ends]), np.array([0, *(begins[1:] + ends[:-1]) // 2, length], np.int32))
 
 
 def tile_slices(row_edges: np.ndarray, col_edges: np.ndarray) -> list[tuple[slice, slice]]:

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamer.svd.field import FieldSVD, field_svd
+from streamer.svd.field import FieldSVD, field_svd, orthonormalised
 from streamer.svd.grid import COARSE, cosines, to_cosines, to_pixels
 from streamer.svd.indexing import split_key
 from streamer.svd.options import MAX_RANK
@@ -180,7 +180,7 @@ class Movie:
     @cached_property
     def components(self) -> np.ndarray:
         """The orthonormal eigenimages, (k, H, W), each with a sum that is not negative."""
-        return self.combine(self._leading.weights)
+        return orthonormalised(self.combine(self._leading.weights))
 
     @cached_property
     def trace(self) -> np.ndarray:

@@ -1,12 +1,11 @@
 """The engine's state at one moment, for showing frames that it has not absorbed yet."""
 
-from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from streamer.svd.closing import axis
-from streamer.svd.grid import COARSE, tile_slices
+from streamer.svd.closing import Spread, axis
+from streamer.svd.grid import SKETCH, Cuts, tile_slices
 from streamer.svd.kernels.preview import bin_image, denoise, preview_tile, weighted_sum
 from streamer.svd.kernels.tile import Tiles
 from streamer.svd.live_field import LiveField
@@ -20,21 +19,23 @@ class Preview:
     def __init__(
         self,
         tiles: Tiles,
-        edges: tuple[np.ndarray, np.ndarray],
-        spread: Callable[..., Iterable[Any]],
+        cuts: tuple[Cuts, Cuts],
+        spread: Spread,
         field: LiveField,
         bin: int,
     ) -> None:
-        if COARSE % bin:
-            raise ValueError(f"bin is {bin}; give 1, 2, 4, 8 or 16")
+        if SKETCH % bin:
+            raise ValueError(f"bin is {bin}; give 1, 2, 4 or 8")
+        edges = cuts[0].bin_edges, cuts[1].bin_edges
+        places = np.array([(y.start, y.stop, x.start, x.stop) for y, x in tile_slices(*edges)])
         height, width = int(edges[0][-1]), int(edges[1][-1])
         self.frames, self.bin = field.spectrum.frames, bin
         self._stride = max(1, height * width // _TRACE_PIXELS)
         self._slices = tile_slices(-(-edges[0] // bin), -(-edges[1] // bin))
 
         def look(index: int) -> tuple[np.ndarray, ...]:
-            down, across = (axis(side.stop - side.start) for side in self._slices[index])
-            return preview_tile(tiles, index, bin, down, across, field.turn, self._stride)
+            down, across = (axis(side.stop - side.start, 0, 1) for side in self._slices[index])
+            return preview_tile(tiles, index, places[index], bin, down, across, field.turn, self._stride)
 
         images, self._loadings, firsts, means = zip(*spread(look, range(len(self._slices))), strict=True)
         self._columns = len(edges[1]) - 1

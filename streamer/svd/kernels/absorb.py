@@ -4,13 +4,15 @@ import numpy as np
 
 from streamer.svd.kernels import entry, kernel
 from streamer.svd.kernels.directions import ROUNDING, eigenvectors, follow, frame_noise, noise_edge, outside, with_row
-from streamer.svd.kernels.gather import bin_rows, binned_length, gather
+from streamer.svd.kernels.gather import gather, unstack
 from streamer.svd.kernels.guard import flash, lone_pixel
-from streamer.svd.kernels.products import aligned_rows, copy_into, dot, gram, leftover_energy, mix
+from streamer.svd.kernels.products import aligned, copy_into, dot, gram, mix, odd_pitch
+from streamer.svd.kernels.simd import LANES, load, store
 from streamer.svd.kernels.tile import BLOCK, ENERGY, FIELD_RANK, PROBES, ROUGHNESS, SPREAD, Tile, Tiles
 
 _FEW_FRAMES = 16  # fewer cannot tell noise from signal by themselves
-_MOST_SPREAD = 16.0
+_MOST_SPREAD = 8.0
+_LEAST_NOISE_DIRECTIONS = 6  # with fewer left in a block, they are the tail of the signal
 _MOST_EVENTS = 4  # that the guards add in one block
 
 
@@ -24,81 +26,95 @@ def absorb(
     row_bytes: int,
     fixed_rank: int,
     field_turn: np.ndarray,
+    memory: np.ndarray,
 ) -> tuple[np.ndarray, float, int]:
-    """Let some tiles absorb the frames at `addresses`, whose rows are padded to whole vectors and pairs.
+    """Let some tiles absorb the frames at `addresses`, whose rows are padded to whole vectors.
 
     Return their share of the field's Gram matrix, their noise energy in a frame (NaN if a pixel is not
-    finite), and their highest rank.
+    finite), and their highest rank. `memory` is scratch space, of at least `scratch_size`.
     """
-    rank = length = 0
-    for index in range(begin, end):
-        rank, length = max(rank, len(tiles[index].images)), max(length, tiles[index].length)
-    rows, binned = aligned_rows(BLOCK + 1 + rank, length), aligned_rows(BLOCK + 1 + rank, length // 2)
     field = np.zeros((BLOCK + FIELD_RANK, BLOCK + FIELD_RANK), np.float32)
-    noise, rank = 0.0, 0
+    noise, rank, frames = 0.0, 0, len(addresses)
     for index in range(begin, end):
         tile = tiles[index]
-        gather(tile, addresses, pixel_bytes, row_bytes, rows)
-        if not _step(tile, len(addresses), rows, binned, fixed_rank):
+        size = frames + len(tile.images)
+        panels = aligned(memory, tile.length // LANES, (size + 1) * LANES)
+        binned = aligned(memory[panels.size + LANES :], size + 1, odd_pitch(tile.length // 4))
+        sketch, checker = gather(tile, addresses, pixel_bytes, row_bytes, panels, binned)
+        rows, length = binned[:size], tile.length // 4
+        fine = _needs_full_resolution(tile, rows[frames:])
+        if fine:
+            rows, length = aligned(memory[panels.size + LANES :], size, odd_pitch(tile.length)), tile.length
+            unstack(panels, rows)
+        products = gram(rows, length)
+        if not np.isfinite(np.trace(products)):
             return field, np.nan, 0
-        field += _share_of_field(tile, len(addresses), field_turn)
-        noise, rank = noise + tile.variance * tile.height * tile.width, max(rank, len(tile.images))
+        _step(tile, panels, products, fine, sketch, checker[:frames], fixed_rank)
+        noise += _add_to_field(tile, frames, field_turn, field)
+        rank = max(rank, len(tile.images))
     return field, noise, rank
 
 
-@kernel
-def _step(tile: Tile, frames: int, rows: np.ndarray, binned: np.ndarray, fixed_rank: int) -> bool:
-    """Absorb the gathered frames; return whether they were finite."""
-    centre = bin_rows(tile, rows[frames : frames + 1], binned)[0]
-    size = frames + len(tile.images)
-    rows, binned = rows[:size], binned[:size]
-    copy_into(rows[frames:], tile.images)
-    sketch, checker = bin_rows(tile, rows, binned)
-    fine = _needs_full_resolution(tile, binned[frames:])
-    pixels = tile.height * tile.width if fine else -(-tile.height // 2) * -(-tile.width // 2)
-    products = gram(rows, tile.length) if fine else gram(binned, binned_length(tile))
-    if not np.isfinite(products.sum()):
-        return False
+def scratch_size(pixels: int, rank: int) -> int:
+    """Return the float32 numbers that `absorb` needs for tiles of at most so many padded pixels and images."""
+    return 2 * (BLOCK + rank + 2) * (pixels + 2 * LANES)
 
+
+@kernel
+def _step(
+    tile: Tile, panels: np.ndarray, products: np.ndarray, fine: bool, sketch: np.ndarray, checker: np.ndarray, fixed_rank: int
+) -> None:
+    """Absorb the gathered frames."""
+    frames, size, area = len(checker), len(products), tile.height * tile.width
+    pixels = area if fine else -(-tile.height // 2) * -(-tile.width // 2)
     habits = tile.habits[int(fine)]
     if habits[SPREAD] == 0:
         habits[ENERGY], habits[ROUGHNESS], habits[SPREAD] = pixels, np.inf, _MOST_SPREAD
-    noise = _noise_energies(tile, products, checker[:frames], pixels, habits)
+    noise = _noise_energies(tile, products, checker, pixels, habits)
     directions = _choose(tile, products, noise, pixels, habits, fixed_rank)
 
     shares = (noise + 1e-60) * (1 / (noise.mean() + 1e-60))
     for events in range(_MOST_EVENTS + 1):
         turn = directions.astype(np.float32)
-        images = mix(turn, rows, tile.length)
-        energy = leftover_energy(turn, images, rows[:frames], tile.length)
+        images, energy = mix(_with_probe(turn, frames), panels, frames)
         freedom = frames - (tile.count == 0) - (directions[:, :frames] ** 2).sum()
-        if fixed_rank or events == _MOST_EVENTS or freedom < 0.5 or energy.sum() <= 1e-10 * np.trace(products):
+        if fixed_rank or events == _MOST_EVENTS or freedom < 0.5 or energy.sum() <= 1e-10 * products[0, 0]:
             break
-        event = flash(tile, sketch[:frames] - (turn.T @ (turn @ sketch))[:frames], energy, shares * (1 / freedom))
+        residual = sketch[:frames] - (turn.T @ (turn @ sketch[:size]))[:frames]
+        event = flash(tile, residual, energy, shares * (1 / freedom))
         if len(event) == 0:
-            event = lone_pixel(tile, rows[:frames], turn, images, energy)
+            event = lone_pixel(tile, panels, frames, turn, images, energy)
         if len(event) == 0:
             break
         directions = with_row(directions, event)
 
-    variance = noise.mean() / habits[ENERGY]
-    if freedom > 4:
-        variance = min(energy.sum() / (freedom * tile.height * tile.width), 4 * noise.mean() / pixels)
+    variance = min(tile.variance, noise.mean() / habits[ENERGY])
+    if freedom > min(4, frames / 2):
+        variance = min(energy.sum() / (freedom * area), 4 * noise.mean() / pixels)
         habits[ENERGY] = noise.mean() / variance if variance > 0 else pixels
-    rest = outside(products, directions)
+    elif fixed_rank:
+        variance = noise.mean() / habits[ENERGY]
+    left = np.empty(frames)
+    for t, row in enumerate(outside(products, directions)[:frames]):
+        left[t] = abs(row[t]) + 1e-60
+    left *= energy.sum() / area / left.sum()
     for t in range(frames):
-        tile.levels[tile.frames + t, 0] = variance * shares[t]
-        tile.levels[tile.frames + t, 1] = max(rest[t, t], 0) / (np.trace(rest) + 1e-60) * energy.sum()
-    copy_into(tile.sketch[tile.frames :], sketch[:frames] + centre)
-    _add_probe(tile, rows, frames, directions)
+        tile.levels[tile.frames + t, 0], tile.levels[tile.frames + t, 1] = variance * shares[t], left[t]
+        for cell in range(sketch.shape[1]):
+            tile.sketch[tile.frames + t, cell] = sketch[t, cell] + sketch[size, cell]
+    probe, leftover = tile.probes[len(tile.turns) % PROBES], tile.leftover
+    for p in range(len(probe)):
+        probe[p] += images[len(turn), p]
+        leftover[p] += energy[p]
     tile.image_noise = directions @ _noise_matrix(tile, shares * variance, 1.0) @ directions.T
-    tile.images, tile.image_gram, tile.variance = images, gram(images, tile.length), variance
-    tile.leftover += energy
+    tile.images, tile.variance = images[:-1], variance
+    tile.energies = np.empty(len(turn), np.float32)
+    for k in range(len(turn)):
+        tile.energies[k] = dot(images[k, : tile.length], images[k, : tile.length])
     tile.freedom += max(freedom, 0)
     tile.turns.append(turn)
     tile.count += frames
     tile.frames += frames
-    return True
 
 
 @kernel
@@ -108,10 +124,10 @@ def _needs_full_resolution(tile: Tile, binned_images: np.ndarray) -> bool:
     if pixels < 2048 or tile.count == 0:
         return True
     binned_noise = tile.habits[0, ENERGY] or pixels / 4
-    loss, length = 0.0, binned_length(tile)
+    loss, length = 0.0, tile.length // 4
     for k in range(len(binned_images)):
         noise = tile.image_noise[k, k]
-        whole = tile.image_gram[k, k] - noise * pixels
+        whole = tile.energies[k] - noise * pixels
         coarse = dot(binned_images[k, :length], binned_images[k, :length]) - noise * binned_noise
         if whole - coarse > noise * pixels:
             loss += whole / max(coarse, whole / 100) - 1
@@ -130,12 +146,12 @@ def _noise_energies(tile: Tile, products: np.ndarray, checker: np.ndarray, pixel
     if tile.count == 0:
         products = products + np.trace(products) / frames**2  # fill the direction that centring emptied
     known = np.isfinite(habits[ROUGHNESS])
-    noise = frame_noise(products, frames, pixels / habits[SPREAD] if known else pixels)
+    noise = frame_noise(products, frames, pixels, habits[SPREAD] if known else 1.0)
     usual = tile.variance * habits[ENERGY]
     if frames >= _FEW_FRAMES:
         usual = np.median(noise)
         roughness = max(usual / (np.median(checker) + 1e-60), 4 * pixels / (tile.height * tile.width))
-        habits[ROUGHNESS] = min(roughness, 1.3 * habits[ROUGHNESS])
+        habits[ROUGHNESS] = min(roughness, 1.1 * habits[ROUGHNESS])
     for t in range(frames):
         noise[t] = min(noise[t], 4 * usual)
         if np.isfinite(habits[ROUGHNESS]) and min(tile.height, tile.width) >= _FEW_FRAMES:
@@ -176,10 +192,10 @@ def _choose(
         else:
             asleep += 1
             order[size - asleep] = i
-    part = np.empty((awake, awake))
+    part, products_awake = np.empty((awake, awake)), np.empty((awake, awake))
     for i in range(awake):
         for j in range(awake):
-            part[i, j] = signal[order[i], order[j]]
+            part[i, j], products_awake[i, j] = signal[order[i], order[j]], products[order[i], order[j]]
 
     floor = 1e-60
     for t in range(frames):
@@ -187,6 +203,9 @@ def _choose(
     found, spread = follow(part, frames, energy, pixels, min(1.3 * habits[SPREAD], _MOST_SPREAD), floor)
     if frames >= _FEW_FRAMES:
         habits[SPREAD] = spread
+        most = min(awake - (tile.count == 0), tile.height * tile.width)
+        if len(found) > awake - _LEAST_NOISE_DIRECTIONS:
+            found = eigenvectors(products_awake)[1][:most]
     directions = np.zeros((len(found) + asleep, size))
     for k in range(len(found)):
         for i in range(awake):
@@ -197,24 +216,34 @@ def _choose(
 
 
 @kernel
-def _add_probe(tile: Tile, rows: np.ndarray, frames: int, directions: np.ndarray) -> None:
-    """Add to one of the probes the leftover at the highest temporal frequency, where signal is least."""
-    weights = np.zeros((1, len(rows)))
+def _with_probe(turn: np.ndarray, frames: int) -> np.ndarray:
+    """Add the weights that give the leftover at the highest temporal frequency, where signal is least."""
+    weights = np.zeros((len(turn) + 1, turn.shape[1]), np.float32)
+    copy_into(weights, turn)
     for t in range(frames):
-        weights[0, t] = 1 - 2 * (t % 2)
-    weights = weights - (weights @ directions.T) @ directions
-    probe, image = tile.probes[len(tile.turns) % PROBES], mix(weights.astype(np.float32), rows, tile.length)[0]
-    for p in range(len(probe)):
-        probe[p] += image[p]
+        weights[-1, t] = 1 - 2 * (t % 2)
+    copy_into(weights[-1:], weights[-1:] - (weights[-1:] @ turn.T) @ turn)
+    return weights
 
 
 @kernel
-def _share_of_field(tile: Tile, frames: int, field_turn: np.ndarray) -> np.ndarray:
-    """Turn the tile's rows of the field basis with its own, and return its share of the field's Gram matrix."""
-    turn = tile.turns[-1]
+def _add_to_field(tile: Tile, frames: int, field_turn: np.ndarray, field: np.ndarray) -> float:
+    """Turn the tile's rows of the field basis with its own, and add its share to the field's Gram matrix.
+
+    Return its share of a frame's noise energy.
+    """
+    turn, images, kept = tile.turns[-1], tile.images, tile.kept
     overlap = np.zeros((len(turn), BLOCK + FIELD_RANK), np.float32)
     copy_into(overlap, turn[:, :frames])
     copy_into(overlap[:, BLOCK:], turn[:, frames:].copy() @ (tile.overlap @ field_turn))
     tile.overlap = overlap
-    signal = (tile.image_gram - tile.image_noise * (tile.height * tile.width)).astype(np.float32)
-    return overlap.T @ (signal @ overlap)
+    own = np.empty_like(images)
+    for k in range(len(images)):
+        for x in range(0, tile.length, LANES):
+            store(own, k, x, load(images, k, x) * load(kept, 0, x))
+    area = dot(kept[0], kept[0])
+    share = overlap.T @ ((gram(own, tile.length) - tile.image_noise * area).astype(np.float32) @ overlap)
+    total, flat = field.ravel(), share.ravel()
+    for i in range(len(flat)):
+        total[i] += flat[i]
+    return tile.variance * area

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from streamer.svd.grid import SKETCH
 from streamer.svd.kernels import entry, kernel
 from streamer.svd.kernels.directions import eigenvectors
-from streamer.svd.kernels.filters import Axis, guides, noise_colour, shrink, shrink_guided, smooth_course, transform
+from streamer.svd.kernels.filters import Axis, guides, noise_colour, shrink, shrink_guided, shrink_local, smooth_course, transform
 from streamer.svd.kernels.lone import split_lone_pixels
 from streamer.svd.kernels.products import copy_into, dot
-from streamer.svd.kernels.tile import BLOCK, SKETCH, Tile, Tiles, history_share
+from streamer.svd.kernels.tile import BLOCK, Tile, Tiles, history_share
 
 _MOST_FAINT = 12  # components that the sketch may add
 _GUIDED = 8  # leading images whose filter is guided by the mean
@@ -16,9 +17,10 @@ _GUIDED = 8  # leading images whose filter is guided by the mean
 @entry
 def close_tile(
     tiles: Tiles, index: int, down: Axis, across: Axis, window: np.ndarray, thorough: bool, automatic: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return the spectra (1 + k, h, w), courses (k + s, T), their variances (1 + k + s,) and lone pixels (s,).
+) -> tuple[np.ndarray, np.ndarray, float, np.ndarray]:
+    """Return the spectra (1 + k, h, w), courses (k + s, T), noise variance and lone pixels (s,).
 
+    The spectra are of the part that the tile keeps, and the lone pixels are flat positions in its window.
     The tile is left as it is. `window` holds the cosines over which time courses are smoothed.
     """
     tile = tiles[index]
@@ -56,12 +58,14 @@ def close_tile(
     spectra, clean = np.empty((rank, size), np.float32), np.empty((rank, size), np.float32)
     guide = guides(mean, down, across) if thorough and rank and min(height, width) >= 16 else spectra[:0]
     for k in range(rank):
-        spectrum = transform(images[k], down, across)
-        copy_into(spectra[k:], spectrum.reshape(1, size))
-        if len(guide) and k < _GUIDED:
-            spectrum = shrink_guided(spectrum, guide, colour, image_noise[k], down, across)
+        noisy = transform(images[k], down, across)
+        if len(guide) and k < _GUIDED and tile.energies[k] > 2 * size * image_noise[k]:
+            spectrum = shrink_guided(noisy, guide, colour, image_noise[k], down, across)
         else:
-            spectrum = shrink(spectrum, colour, image_noise[k], down, across)
+            spectrum = shrink(noisy, colour, image_noise[k], down, across)
+        if thorough and tile.energies[k] < 20 * size * image_noise[k]:
+            spectrum = shrink_local(images[k], noisy, spectrum, colour, image_noise[k], down, across)
+        copy_into(spectra[k:], noisy.reshape(1, size))
         copy_into(clean[k:], spectrum.reshape(1, size))
 
     basis = orthonormal(clean, 4 * variance)
@@ -73,39 +77,51 @@ def close_tile(
         binned = _binned(basis, down, across) * scales.T
         weights = (basis @ spectra.T) @ courses + binned @ missed
 
-    centre = _means(weights)
-    mean += (centre.T @ basis).reshape(height, width)
-    weights = weights - centre
-    precise = weights.astype(np.float64)
-    turn = eigenvectors(precise @ precise.T)[1].astype(np.float32)
-    basis, binned, weights = turn @ basis, turn @ binned, turn @ weights
-
-    brightness = (_sums(by_pixel.reshape(1, height, width)) * (scales * scales).T)[0]
-    variances, kept = np.empty(1 + len(basis) + len(lone)), 0
-    variances[0] = variance
-    for k in range(len(basis)):
-        share = dot(basis[k] * basis[k], colour.ravel())
-        local = binned[k] * binned[k]
-        share *= dot(local, brightness) + max(1 - local.sum(), 0)
-        smooth_course(weights[k], by_frame * np.float32(share), window)
-        if not automatic or _is_more_than_noise(weights[k], variance * share):
-            copy_into(basis[kept:], basis[k : k + 1])
-            copy_into(weights[kept:], weights[k : k + 1])
-            variances[1 + kept], kept = variance * share, kept + 1
-
     own = lone_weights @ courses
     for s in range(len(lone)):
-        noise = max(variance, _white_variance(own[s]))
-        smooth_course(own[s], np.full(frames, noise, np.float32), window)
-        variances[1 + kept + s] = noise
-    spectra = _stacked(mean.reshape(1, size), basis[:kept])
-    return spectra.reshape(-1, height, width), _stacked(weights[:kept], own), variances[: 1 + kept + len(lone)], lone
+        y, x = divmod(lone[s], width)
+        pixel = down.cosines[:, y : y + 1].copy() @ across.cosines[:, x : x + 1].copy().T
+        copy_into(own[s:], own[s : s + 1] - (pixel.reshape(1, size) @ basis.T) @ weights)
+        smooth_course(own[s], np.full(frames, max(variance, _white_variance(own[s])), np.float32), window)
+
+    centre = _means(weights)
+    mean += (centre.T @ basis).reshape(height, width)
+    turn = _principal_axes(weights - centre)
+    basis, binned, weights = turn @ basis, turn @ binned, turn @ (weights - centre)
+    brightness = (_sums(by_pixel.reshape(1, height, width)) * (scales * scales).T)[0]
+    kept = np.empty((1 + len(basis), len(down.crop) * len(across.crop)), np.float32)
+    copy_into(kept, (down.crop @ mean @ across.crop.T).reshape(1, -1))
+    count = 0
+    for k in range(len(basis)):
+        local = binned[k] * binned[k]
+        share = dot(basis[k] * basis[k], colour.ravel()) * (dot(local, brightness) + max(1 - local.sum(), 0))
+        smooth_course(weights[k], by_frame * np.float32(share), window)
+        if not automatic or _stands_out(weights[k], variance * share):
+            copy_into(kept[1 + count :], (down.crop @ basis[k].reshape(height, width) @ across.crop.T).reshape(1, -1))
+            copy_into(weights[count:], weights[k : k + 1])
+            count += 1
+
+    # Cropped, the images are orthonormal no longer, and some hold next to nothing.
+    basis = orthonormal(kept[1 : 1 + count], 0.0)
+    weights = (basis @ kept[1 : 1 + count].T) @ weights[:count]
+    turn = _principal_axes(weights)
+    weights, count = turn @ weights, len(turn)
+    while automatic and count and not _stands_out(weights[count - 1], variance / 3):
+        count -= 1
+    spectra = _stacked(kept[:1], turn[:count] @ basis).reshape(-1, len(down.crop), len(across.crop))
+    return spectra, _stacked(weights[:count], own), variance, lone
+
+
+@kernel
+def _principal_axes(courses: np.ndarray) -> np.ndarray:
+    precise = courses.astype(np.float64)
+    return eigenvectors(precise @ precise.T)[1].astype(np.float32)
 
 
 @kernel
 def least_variance(tile: Tile) -> float:
     """Return the noise that float32 arithmetic adds; it stands in where the frames have none."""
-    signal = np.trace(tile.image_gram) / tile.count
+    signal = tile.energies.sum() / tile.count
     return (1e-11 * signal + 1e-14 * dot(tile.mean, tile.mean)) / (tile.height * tile.width) + 1e-30
 
 
@@ -113,7 +129,7 @@ def least_variance(tile: Tile) -> float:
 def noise_of_image(tile: Tile, k: int) -> float:
     """Return the noise variance in an image. A faint one has more, as its course was fitted to the noise too."""
     noise = tile.image_noise[k, k]
-    signal = tile.image_gram[k, k] - noise * tile.height * tile.width
+    signal = tile.energies[k] - noise * tile.height * tile.width
     return noise * (1 + min(2 * tile.count * noise / max(signal, 1e-60), 0.3))
 
 
@@ -182,12 +198,19 @@ def _sketch(tile: Tile) -> np.ndarray:
 def _sums(images: np.ndarray) -> np.ndarray:
     """Return the 8×8 sums of images (n, h, w), as (n, bins)."""
     count, height, width = images.shape
-    sums = np.zeros((count, -(-height // SKETCH), -(-width // SKETCH)), np.float32)
+    down, across = -(-height // SKETCH), -(-width // SKETCH)
+    columns = np.zeros((count * down, across * SKETCH), np.float32)
     for k in range(count):
         for y in range(height):
-            for x in range(0, width, SKETCH):
-                sums[k, y // SKETCH, x // SKETCH] += images[k, y, x : x + SKETCH].sum()
-    return sums.reshape(count, sums.shape[1] * sums.shape[2])
+            line = columns[k * down + y // SKETCH]
+            for x in range(width):
+                line[x] += images[k, y, x]
+    sums = np.zeros(count * down * across, np.float32)
+    flat = columns.ravel()
+    for cell in range(len(sums)):
+        for x in range(SKETCH):
+            sums[cell] += flat[cell * SKETCH + x]
+    return sums.reshape(count, down * across)
 
 
 @kernel
@@ -233,7 +256,7 @@ def _faint_images(series: np.ndarray, scales: np.ndarray, down: Axis, across: Ax
 
 
 @kernel
-def _is_more_than_noise(smoothed: np.ndarray, variance: float) -> bool:
+def _stands_out(smoothed: np.ndarray, variance: float) -> bool:
     return dot(smoothed, smoothed) > 0.1 * len(smoothed) * variance or _peak(smoothed) > 25 * variance
 
 
@@ -273,22 +296,15 @@ def _stacked(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
 
 
 @entry
-def statistics(tiles: Tiles, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return a tile's noise variance and highest count (h, w), leftover energy (T,) and sketch (T, padded bins)."""
+def statistics(tiles: Tiles, index: int, step: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return a tile's noise variance and highest count (h, w), leftover (T,) and 8×8 sums over runs of `step` frames."""
     tile = tiles[index]
     variance = unpadded(tile, tile.leftover.reshape(1, -1))[0] * np.float32(1 / max(tile.freedom, 1))
     peak = unpadded(tile, tile.peak.reshape(1, -1))[0]
-    return variance, peak, tile.levels[: tile.frames, 1], tile.sketch[: tile.frames]
-
-
-@entry
-def coarse_sums(sketch: np.ndarray, columns: int, step: int) -> np.ndarray:
-    """Return the 16×16 sums over runs of `step` frames, (n, rows, columns), from a sketch."""
-    rows = sketch.shape[1] // (2 * columns)
-    sums = np.zeros((-(-len(sketch) // step), (rows + 1) // 2, columns))
-    for t in range(len(sketch)):
-        run, pairs = sums[t // step], sketch[t].reshape(rows, columns, 2)
-        for y in range(rows):
-            for x in range(columns):
-                run[y // 2, x] += pairs[y, x, 0] + pairs[y, x, 1]
-    return sums
+    sketch = tile.sketch
+    sums = np.zeros((-(-tile.frames // step), sketch.shape[1]))
+    for t in range(tile.frames):
+        run = sums[t // step]
+        for cell in range(len(run)):
+            run[cell] += sketch[t, cell]
+    return variance, peak, tile.levels[: tile.frames, 1], sums.reshape(len(sums), -1, tile.pitch // SKETCH)

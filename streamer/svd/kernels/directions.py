@@ -13,8 +13,8 @@ _EDGE_MARGIN = 1.3  # over the Marchenko–Pastur edge
 
 
 @kernel
-def frame_noise(products: np.ndarray, frames: int, pixels: float) -> np.ndarray:
-    """Return the noise energy of each of the first `frames` rows, which have `pixels` independent pixels.
+def frame_noise(products: np.ndarray, frames: int, pixels: int, spread: float) -> np.ndarray:
+    """Return the noise energy of each of the first `frames` rows, of whose pixels one in `spread` is independent.
 
     The inverse of the Gram matrix is the projector onto the noise, over its energy. A projector is its
     own square, which gives that energy row by row, with no rank to choose first.
@@ -35,7 +35,7 @@ def frame_noise(products: np.ndarray, frames: int, pixels: float) -> np.ndarray:
                 inverse[i, j] -= factor * pivot_row[j]
         for j in range(size):
             inverse[k, j] = pivot_row[j]
-    bias = (pixels / max(pixels - size, pixels / 4)) ** 2  # of an inverse Wishart matrix
+    bias = 1 / max(1 - (size - frames) / pixels - min(frames * spread / pixels, max(frames / pixels, 0.2)), 0.25) ** 2  # of an inverse Wishart matrix
     energy = np.empty(frames)
     for t in range(frames):
         ratio = inverse[t, t] / dot(inverse[t], inverse[t])

@@ -10,6 +10,7 @@ from streamer.svd.kernels.products import dot, gram
 
 _GUIDE_ORDER = 4  # the factor on the resting image has cosines with fy + fx below this
 _COURSE_SIGMAS = 2.7
+_SPIKE_SIGMAS = 5.0  # a frame that stands so far from its neighbours is not smoothed at all
 
 
 class Axis(NamedTuple):
@@ -18,12 +19,19 @@ class Axis(NamedTuple):
     cosines: np.ndarray  # (frequency, position)
     blur: np.ndarray  # (frequency, frequency), averages neighbouring frequencies
     sums: np.ndarray  # (bin, frequency), from a spectrum to the sums of the sketch
+    crop: np.ndarray  # (kept frequency, frequency), from the window's spectrum to that of the part that is kept
 
 
 @kernel
 def transform(image: np.ndarray, down: Axis, across: Axis) -> np.ndarray:
     """Return the DCT of an image."""
     return down.cosines @ image @ across.cosines.T
+
+
+@kernel
+def untransform(spectrum: np.ndarray, down: Axis, across: Axis) -> np.ndarray:
+    """Undo `transform`."""
+    return down.cosines.T @ spectrum @ across.cosines
 
 
 @kernel
@@ -49,8 +57,8 @@ def noise_colour(probes: np.ndarray, down: Axis, across: Axis) -> np.ndarray:
     height, width = probes.shape[1:]
     vertical, horizontal = np.zeros((height, 1), np.float32), np.zeros((width, 1), np.float32)
     scale = np.float32(1 / np.sqrt(dot(probes.ravel(), probes.ravel()) + 1e-30))
-    for probe in probes:
-        spectrum = transform(probe, down, across)
+    for index in range(len(probes)):
+        spectrum = transform(probes[index], down, across)
         for y in range(height):
             for x in range(width):
                 power = (spectrum[y, x] * scale) ** 2
@@ -82,7 +90,7 @@ def guides(mean: np.ndarray, down: Axis, across: Axis) -> np.ndarray:
     height, width = mean.shape
     flat = mean.copy()
     flat[0, 0] = 0
-    texture = down.cosines.T @ flat @ across.cosines
+    texture = untransform(flat, down, across)
     spectra = np.empty((_GUIDE_ORDER * (_GUIDE_ORDER + 1) // 2, height * width), np.float32)
     count = 0
     for fy in range(_GUIDE_ORDER):
@@ -124,6 +132,29 @@ def shrink_guided(
 
 
 @kernel
+def shrink_local(
+    image: np.ndarray, noisy: np.ndarray, shrunk: np.ndarray, colour: np.ndarray, variance: float, down: Axis, across: Axis
+) -> np.ndarray:
+    """Improve on `shrunk`, from the image's spectrum `noisy`, if it shows one small thing such as a cell.
+
+    Cut out, that has a fraction of the tile's noise, so the filter takes less of its height.
+    """
+    gains = (shrunk / (np.abs(noisy) + np.float32(1e-30))).ravel()
+    passed = variance * dot(gains * gains, colour.ravel()) / gains.size
+    first = untransform(shrunk, down, across)
+    power = down.blur @ (first * first) @ across.blur.T
+    highest = power.max()
+    if not highest > 25 * passed:
+        return shrunk
+    mask = (power > min(12 * passed, max(6 * passed, highest / 8))).astype(np.float32)
+    mask = np.minimum(down.blur @ mask @ across.blur.T * np.float32(4), np.float32(1))
+    share, rest = dot(mask.ravel(), mask.ravel()) / mask.size, (first - first * mask).ravel()
+    if share > 0.3 or dot(rest, rest) > 2 * passed * mask.size:
+        return shrunk
+    return shrink(transform(image * mask, down, across), colour, 1.3 * variance * share, down, across)
+
+
+@kernel
 def reflected(index: int, length: int) -> int:
     """Return the position that `index` reaches in a series mirrored at both ends."""
     if 0 <= index < length:
@@ -158,10 +189,15 @@ def smooth_course(course: np.ndarray, variance: np.ndarray, cosines: np.ndarray)
         weights[w] = 1 / max(kept, 0.5)  # the sparser a window, the less noise it holds
     windows = spectra @ cosines
     taper = np.sin((np.arange(size) + 0.5) * (np.pi / size))
+    smooth = np.empty(frames, np.float32)
     for t in range(frames):
         value = weight = 0.0
         for w in range(t // hop, t // hop + 4):
             i = t + size - (w + 1) * hop
             value += weights[w] * taper[i] * windows[w, i]
             weight += weights[w] * taper[i]
-        course[t] = value / weight
+        smooth[t] = value / weight
+    for t in range(frames):
+        around = (smooth[max(t - 1, 0)] + smooth[min(t + 1, frames - 1)]) / 2
+        if (course[t] - around) ** 2 < _SPIKE_SIGMAS**2 * variance[t]:
+            course[t] = smooth[t]

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from streamer.svd.grid import SKETCH
 from streamer.svd.kernels import kernel
 from streamer.svd.kernels.products import dot
-from streamer.svd.kernels.tile import SKETCH, Tile
+from streamer.svd.kernels.simd import LANES
+from streamer.svd.kernels.tile import Tile
 
-_FLASH_SIGMAS = 6.5  # of one bin in one frame
+_FLASH_SIGMAS = 6.2  # of one bin, or a square of four, in one frame
 _PIXEL_EXCESS = 3.0  # of a pixel's energy over its usual
 _PIXEL_TRIES = 8
 
@@ -27,9 +29,10 @@ def flash(tile: Tile, residual: np.ndarray, energy: np.ndarray, noise: np.ndarra
     usual = columns.reshape(bins, SKETCH) @ np.ones(SKETCH, np.float32)
     # Correlated noise weighs more in a sum of pixels.
     gain = max(1.0, dot(residual.ravel(), residual.ravel()) / (usual.sum() + 1e-30))
+    residual, usual = _with_squares(residual, pitch // SKETCH), _with_squares(usual.reshape(1, bins), pitch // SKETCH)[0]
     best, where = _FLASH_SIGMAS**2 * gain, -1
     for t in range(frames):
-        for cell in range(bins):
+        for cell in range(len(usual)):
             if residual[t, cell] ** 2 > best * usual[cell] * noise[t] > 0:
                 best, where = residual[t, cell] ** 2 / (usual[cell] * noise[t]), cell
     course = np.zeros(frames if where >= 0 else 0)
@@ -40,11 +43,25 @@ def flash(tile: Tile, residual: np.ndarray, energy: np.ndarray, noise: np.ndarra
 
 
 @kernel
+def _with_squares(sums: np.ndarray, across: int) -> np.ndarray:
+    """Append to flat bins the sums of each 2×2 of them, for a flash that straddles bins."""
+    count, bins = sums.shape
+    both = np.empty((count, bins + max(bins - across - 1, 0)), np.float32)
+    for t in range(count):
+        row, below, squares = sums[t], sums[t, across:], both[t, bins:]
+        for cell in range(bins):
+            both[t, cell] = row[cell]
+        for cell in range(len(squares)):
+            squares[cell] = row[cell] + row[cell + 1] + below[cell] + below[cell + 1]
+    return both
+
+
+@kernel
 def lone_pixel(
-    tile: Tile, frames: np.ndarray, turn: np.ndarray, images: np.ndarray, energy: np.ndarray
+    tile: Tile, panels: np.ndarray, count: int, turn: np.ndarray, images: np.ndarray, energy: np.ndarray
 ) -> np.ndarray:
     """Return the residual of a pixel that does something other than being noisy, or nothing."""
-    count, leftover = len(frames), tile.leftover
+    leftover = tile.leftover
     whole = energy.sum()
     typical = np.float32(_PIXEL_EXCESS * whole / (tile.height * tile.width))
     by_history = np.float32(_PIXEL_EXCESS * whole / (leftover.sum() + 1e-30))
@@ -61,11 +78,11 @@ def lone_pixel(
                 best, where = excess, p
         tried, highest = best, 0.0
         for t in range(count):
-            course[t] = frames[t, where]
+            course[t] = panels[where // LANES, t * LANES + where % LANES]
             for k in range(len(turn)):
                 course[t] -= turn[k, t] * images[k, where]
             highest = max(highest, course[t] ** 2)
         squares = dot(course, course)
-        if dot(course[1:], course[:-1]) > 0.5 * squares or (count > 8 and highest > 0.65 * squares):
+        if count > 8 and dot(course[1:], course[:-1]) + highest > 0.6 * squares:
             return course
     return course[:0]

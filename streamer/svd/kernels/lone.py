@@ -12,7 +12,7 @@ _SIGMAS = 6.5
 
 @kernel
 def split_lone_pixels(images: np.ndarray, image_noise: np.ndarray, pixel_noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Level such pixels in the images (k, h, w); return their flat positions (s,) and what was taken off (s, k).
+    """Level such pixels in the images (k, h, w); return their flat positions (s,) and former values (s, k).
 
     `image_noise` (k,) is each image's noise variance, and `pixel_noise` (h, w) each pixel's over the mean.
     """
@@ -42,8 +42,8 @@ def split_lone_pixels(images: np.ndarray, image_noise: np.ndarray, pixel_noise: 
                 if 0 <= y + dy < height and 0 <= x + dx < width:
                     around, neighbours = around + images[k, y + dy, x + dx], neighbours + 1
             bump = images[k, y, x] - around / neighbours
+            weights[s, k] = images[k, y, x]
             if bump**2 > 6 * usual[k]:
-                weights[s, k] = bump
                 images[k, y, x] -= bump
     return positions[:found].copy(), weights
 

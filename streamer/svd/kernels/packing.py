@@ -9,31 +9,25 @@ from streamer.svd.kernels.products import copy_into, dot
 from streamer.svd.segment import ESCAPE
 
 Packed = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # extents, steps, values, large
-_IMAGE_STEP, _COURSE_STEP = 0.8, 0.8  # in units of their own noise
 
 
 @entry
-def pack(spectra: np.ndarray, courses: np.ndarray, variances: np.ndarray, cosines: np.ndarray) -> Packed:
-    """Round spectra (1 + k, h, w), mean first, and courses (k + s, T), both in place too.
-
-    `variances` (1 + k + s,) is the noise in one frame, for the mean and for each course.
-    """
+def pack(spectra: np.ndarray, courses: np.ndarray, wanted: np.ndarray, cosines: np.ndarray) -> Packed:
+    """Round spectra (1 + k, h, w), mean first, and courses (k + s, T), in place too, to the steps `wanted` for each."""
     frames, runs = courses.shape[1], -(-courses.shape[1] // RUN)
     count = len(spectra) + len(courses)
     extents, steps = np.zeros((count, 2), np.uint16), np.zeros(count, np.float32)
     numbers = np.empty(spectra.size + len(courses) * runs * RUN, np.int32)
     used = 0
     for index in range(len(spectra)):
-        weight = dot(courses[index - 1], courses[index - 1]) if index else frames
-        step = _IMAGE_STEP * np.sqrt(variances[index] / (weight + 1e-30))
-        steps[index], used = _round(spectra[index], step, extents[index], numbers, used)
+        steps[index], used = _round(spectra[index], wanted[index], extents[index], numbers, used)
     series = np.empty((1, runs * RUN), np.float32)
     for k in range(len(courses)):
         for t in range(runs * RUN):
             series[0, t] = courses[k, reflected(t, frames)]
         matrix = cosines @ series.reshape(runs, RUN).T
-        index, step = len(spectra) + k, _COURSE_STEP * np.sqrt(variances[1 + k])
-        steps[index], used = _round(matrix, step, extents[index], numbers, used)
+        index = len(spectra) + k
+        steps[index], used = _round(matrix, wanted[index], extents[index], numbers, used)
         copy_into(courses[k : k + 1], (matrix.T @ cosines).reshape(1, -1))
 
     values, escapes = np.empty(used, np.int8), 0

@@ -3,10 +3,10 @@
 import numpy as np
 
 from streamer.svd.kernels import entry, kernel
-from streamer.svd.kernels.closing import least_variance, noise_of_image, orthonormal, unpadded
-from streamer.svd.kernels.filters import Axis, shrink, transform
+from streamer.svd.kernels.closing import least_variance, noise_of_image, orthonormal
+from streamer.svd.kernels.filters import Axis, shrink, transform, untransform
 from streamer.svd.kernels.products import copy_into, dot
-from streamer.svd.kernels.tile import Tiles
+from streamer.svd.kernels.tile import Tile, Tiles
 
 _EVENT_SIDE, _EVENT_SIGMAS = 4, 5.0
 
@@ -37,35 +37,43 @@ def bin_image(image: np.ndarray, factor: int) -> np.ndarray:
 
 @entry
 def preview_tile(
-    tiles: Tiles, index: int, factor: int, down: Axis, across: Axis, field_turn: np.ndarray, stride: int
+    tiles: Tiles, index: int, place: np.ndarray, factor: int, down: Axis, across: Axis, field_turn: np.ndarray, stride: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return a tile's binned images (2 + k, h, w): mean, noise, then a filtered orthonormal basis.
+    """Return, within `place` (top, bottom, left and right in the frame), a tile's binned images (2 + k, h, w): mean, noise, then a filtered orthonormal basis.
 
     Also each field component's weights on that basis (k, FIELD_RANK), and every `stride`th row of the
     frame in the unbinned first component and in the mean.
     """
     tile = tiles[index]
     height, width, rank = len(down.cosines), len(across.cosines), len(tile.images)
-    images, mean = unpadded(tile, tile.images), unpadded(tile, tile.mean.reshape(1, -1))[0]
+    images, mean = _cropped(tile, tile.images, place), _cropped(tile, tile.mean.reshape(1, -1), place)[0]
     floor, white = least_variance(tile), np.ones((height, width), np.float32)
     clean = np.empty((rank + 1, height * width), np.float32)
     for k in range(rank + 1):
         image, noise = (images[k], noise_of_image(tile, k)) if k < rank else (mean, tile.variance / max(tile.count, 1))
         spectrum = shrink(transform(bin_image(image, factor), down, across), white, noise / factor**2 + floor, down, across)
-        copy_into(clean[k:], (down.cosines.T @ spectrum @ across.cosines).reshape(1, -1))
+        copy_into(clean[k:], untransform(spectrum, down, across).reshape(1, -1))
     basis = orthonormal(clean[:rank], 4 * tile.variance / factor**2)
 
     out = np.empty((2 + len(basis), height * width), np.float32)
     copy_into(out, clean[rank:])
-    leftover = unpadded(tile, tile.leftover.reshape(1, -1))[0]
+    leftover = _cropped(tile, tile.leftover.reshape(1, -1), place)[0]
     variance = bin_image(leftover, factor).ravel()
     for p in range(len(variance)):  # a young noise map leans on the tile's level
         out[1, p] = np.sqrt((variance[p] + 16 * tile.variance) / (tile.freedom + 16)) / factor
     copy_into(out[2:], basis)
     loadings = tile.overlap @ field_turn
     first = (loadings[:, :1].copy().T @ images.reshape(rank, mean.size)).reshape(mean.shape)
-    rows = slice(-tile.top % stride, None, stride)
+    rows = slice(-place[0] % stride, None, stride)
     return out.reshape(-1, height, width), basis @ clean[:rank].T @ loadings, first[rows].copy(), mean[rows].copy()
+
+
+@kernel
+def _cropped(tile: Tile, rows: np.ndarray, place: np.ndarray) -> np.ndarray:
+    images = np.empty((len(rows), place[1] - place[0], place[3] - place[2]), np.float32)
+    for k in range(len(rows)):
+        copy_into(images[k], rows[k, : tile.length].reshape(-1, tile.pitch)[place[0] - tile.top :, place[2] - tile.left :])
+    return images
 
 
 @entry

@@ -9,12 +9,16 @@ _CHUNK = 1024  # sums move to float64 this often
 
 
 @kernel
-def aligned_rows(count: int, length: int) -> np.ndarray:
-    """Return unset float32 rows that start on cache lines, with some slack so that they share no cache set."""
-    pitch = (length // LANES + 1 | 1) * LANES
-    flat = np.empty(count * pitch + LANES, np.float32)
-    skip = (64 - np.intp(flat.ctypes.data) % 64) // 4
-    return flat[skip : skip + count * pitch].reshape(count, pitch)
+def aligned(memory: np.ndarray, count: int, pitch: int) -> np.ndarray:
+    """Return a matrix that starts on a cache line in flat float32 memory, which has 16 numbers to spare."""
+    skip = (64 - np.intp(memory.ctypes.data) % 64) // 4
+    return memory[skip : skip + count * pitch].reshape(count, pitch)
+
+
+@kernel
+def odd_pitch(length: int) -> int:
+    """Return a pitch for rows of `length` at which they share no cache set."""
+    return (length // LANES | 1) * LANES
 
 
 @kernel
@@ -45,46 +49,46 @@ def gram(rows: np.ndarray, length: int) -> np.ndarray:
 
 
 @kernel
-def mix(weights: np.ndarray, rows: np.ndarray, length: int) -> np.ndarray:
-    """Return `weights @ rows`, as aligned rows."""
-    count = len(weights)
-    out = aligned_rows(count, length)
-    for x in range(0, length, LANES):
+def mix(weights: np.ndarray, panels: np.ndarray, frames: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return `weights @ rows` for rows held in panels, and what all but the last of those leave of the first `frames`.
+
+    That is each pixel's sum of squares. It is summed directly: as a difference of energies it would
+    drown in rounding.
+    """
+    count, size = weights.shape
+    length = len(panels) * LANES
+    out = aligned(np.empty(count * odd_pitch(length) + LANES, np.float32), count, odd_pitch(length))
+    energy = np.empty((1, length), np.float32)
+    for group in range(len(panels)):
+        x = group * LANES
         for i in range(0, count, 4):
             i1, i2, i3 = min(i + 1, count - 1), min(i + 2, count - 1), min(i + 3, count - 1)
             a = b = c = d = splat(0)
-            for j in range(len(rows)):
-                row = load(rows, j, x)
+            for j in range(size):
+                row = load(panels, group, j * LANES)
                 a, b = a + splat(weights[i, j]) * row, b + splat(weights[i1, j]) * row
                 c, d = c + splat(weights[i2, j]) * row, d + splat(weights[i3, j]) * row
             store(out, i, x, a)
             store(out, i1, x, b)
             store(out, i2, x, c)
             store(out, i3, x, d)
-    return out
-
-
-@kernel
-def leftover_energy(weights: np.ndarray, images: np.ndarray, frames: np.ndarray, length: int) -> np.ndarray:
-    """Return each pixel's sum of squares of `frames - weights.T @ images`."""
-    count = len(frames)
-    energy = np.empty((1, length), np.float32)
-    for x in range(0, length, LANES):
         squares = splat(0)
-        for t in range(0, count - 3, 4):
-            a, b, c, d = load(frames, t, x), load(frames, t + 1, x), load(frames, t + 2, x), load(frames, t + 3, x)
-            for k in range(len(weights)):
-                image = load(images, k, x)
+        for quarter in range(frames // 4):
+            t = 4 * quarter
+            a, b = load(panels, group, t * LANES), load(panels, group, (t + 1) * LANES)
+            c, d = load(panels, group, (t + 2) * LANES), load(panels, group, (t + 3) * LANES)
+            for k in range(count - 1):
+                image = load(out, k, x)
                 a, b = a - splat(weights[k, t]) * image, b - splat(weights[k, t + 1]) * image
                 c, d = c - splat(weights[k, t + 2]) * image, d - splat(weights[k, t + 3]) * image
             squares = squares + ((a * a + b * b) + (c * c + d * d))
-        for t in range(count - count % 4, count):
-            a = load(frames, t, x)
-            for k in range(len(weights)):
-                a = a - splat(weights[k, t]) * load(images, k, x)
+        for t in range(frames - frames % 4, frames):
+            a = load(panels, group, t * LANES)
+            for k in range(count - 1):
+                a = a - splat(weights[k, t]) * load(out, k, x)
             squares = squares + a * a
         store(energy, 0, x, squares)
-    return energy[0]
+    return out, energy[0]
 
 
 @kernel

@@ -8,11 +8,12 @@ from numba import types
 from numba.experimental import structref
 from numba.typed import List
 
+from streamer.svd.grid import SKETCH
 from streamer.svd.kernels import entry, kernel
 from streamer.svd.kernels.simd import LANES
 
 BLOCK = 32  # frames absorbed at once
-SKETCH = 8  # side of the bins whose sums are kept for every frame of the open segment
+STRIP = 4  # rows of pixels gathered at once
 PROBES = 4  # images of pure noise, from which its spatial spectrum is taken
 FIELD_RANK = 32  # of the live whole-field SVD
 
@@ -27,17 +28,18 @@ class Tile:
     `images` is exactly V's regression on the frames. V itself is kept only as the `turns` that built it.
     """
 
-    top: int
+    top: int  # of its window, which may overlap its neighbours'
     left: int
     height: int
     width: int
+    kept: np.ndarray  # (1, length), 1 at the pixels that no neighbour keeps
     pitch: int
     length: int
     # Since the basis began:
     count: int  # frames
     mean: np.ndarray
     images: np.ndarray  # (k, at least length)
-    image_gram: np.ndarray  # (k, k)
+    energies: np.ndarray  # (k,), the images' sums of squares
     image_noise: np.ndarray  # (k, k), the covariance of one pixel's noise across the images
     habits: np.ndarray  # (2, 3), what the noise was like, binned and at full resolution
     variance: float  # of a pixel's noise in the last block
@@ -46,7 +48,7 @@ class Tile:
     frames: int
     turns: list[np.ndarray]  # by block: (new k, frames + old k)
     sketch: np.ndarray  # (capacity, bins)
-    levels: np.ndarray  # (capacity, 2), each frame's noise variance and leftover energy
+    levels: np.ndarray  # (capacity, 2), each frame's noise variance and leftover mean square
     segment_mean: np.ndarray
     peak: np.ndarray
     leftover: np.ndarray  # each pixel's energy that was taken for noise,
@@ -60,8 +62,8 @@ class _TileType(types.StructRef):
 
 
 _KINDS = {int: types.intp, float: types.float64, np.ndarray: _MATRIX, list[np.ndarray]: types.ListType(_MATRIX)}
-_ARRAYS = dict.fromkeys(("mean", "segment_mean", "peak", "leftover"), _VECTOR)
-_ARRAYS |= dict.fromkeys(("image_gram", "image_noise", "habits"), _DOUBLES)
+_ARRAYS = dict.fromkeys(("mean", "segment_mean", "peak", "leftover", "energies"), _VECTOR)
+_ARRAYS |= dict.fromkeys(("image_noise", "habits"), _DOUBLES)
 _TILE = _TileType([(name, _ARRAYS.get(name, _KINDS[kind])) for name, kind in Tile.__annotations__.items()])
 Tiles = Any  # Numba's typed list of tiles, opaque to Python
 
@@ -72,16 +74,20 @@ SPREAD = 2  # pixels over effectively independent pixels
 
 
 @entry
-def new_tiles(row_edges: np.ndarray, col_edges: np.ndarray, capacity: int) -> Tiles:
+def new_tiles(row_windows: np.ndarray, row_edges: np.ndarray, col_windows: np.ndarray, col_edges: np.ndarray, capacity: int) -> Tiles:
     """Return empty tiles, row by row, with room for segments of `capacity` frames."""
     tiles = List.empty_list(_TILE)
-    for row in range(len(row_edges) - 1):
-        for col in range(len(col_edges) - 1):
+    for row in range(len(row_windows)):
+        for col in range(len(col_windows)):
             tile = structref.new(_TILE)
-            tile.top, tile.height = row_edges[row], row_edges[row + 1] - row_edges[row]
-            tile.left, tile.width = col_edges[col], col_edges[col + 1] - col_edges[col]
+            tile.top, tile.height = row_windows[row, 0], row_windows[row, 1] - row_windows[row, 0]
+            tile.left, tile.width = col_windows[col, 0], col_windows[col, 1] - col_windows[col, 0]
             tile.pitch = -(-tile.width // LANES) * LANES
-            tile.length = (tile.height + tile.height % 2) * tile.pitch
+            tile.length = -(-tile.height // STRIP) * STRIP * tile.pitch
+            tile.kept = np.zeros((1, tile.length), np.float32)
+            for y in range(row_edges[row] - tile.top, row_edges[row + 1] - tile.top):
+                for x in range(col_edges[col] - tile.left, col_edges[col + 1] - tile.left):
+                    tile.kept[0, y * tile.pitch + x] = 1
             tile.sketch = np.empty((capacity, -(-tile.height // SKETCH) * tile.pitch // SKETCH), np.float32)
             tile.levels = np.empty((capacity, 2), np.float32)
             begin_basis(tile)
@@ -97,7 +103,7 @@ def begin_basis(tile: Tile) -> None:
     tile.mean = np.zeros(tile.length, np.float32)
     tile.images = np.zeros((0, tile.length), np.float32)
     tile.overlap = np.zeros((0, BLOCK + FIELD_RANK), np.float32)
-    tile.image_gram, tile.image_noise = np.zeros((0, 0)), np.zeros((0, 0))
+    tile.energies, tile.image_noise = np.zeros(0, np.float32), np.zeros((0, 0))
     tile.habits = np.zeros((2, 3))
 
 
@@ -128,9 +134,9 @@ def copy_tiles(tiles: Tiles) -> Tiles:
         new = structref.new(_TILE)
         new.top, new.left, new.height, new.width = old.top, old.left, old.height, old.width
         new.pitch, new.length, new.count, new.frames = old.pitch, old.length, old.count, old.frames
-        new.variance, new.freedom = old.variance, old.freedom
+        new.variance, new.freedom, new.kept = old.variance, old.freedom, old.kept
         # These are replaced, or written only past their end.
-        new.images, new.image_gram, new.image_noise = old.images, old.image_gram, old.image_noise
+        new.images, new.energies, new.image_noise = old.images, old.energies, old.image_noise
         new.overlap, new.sketch, new.levels = old.overlap, old.sketch, old.levels
         new.mean, new.segment_mean, new.peak = old.mean.copy(), old.segment_mean.copy(), old.peak.copy()
         new.leftover, new.probes, new.habits = old.leftover.copy(), old.probes.copy(), old.habits.copy()
