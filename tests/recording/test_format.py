@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import eigenbeat
-from acquisition.source import Frame
+from acquisition.source import Frame, Gap
 from streamer.recording.container import Container
 from streamer.recording.packing import Record
 from streamer.recording.recorder import Recorder
@@ -53,3 +53,32 @@ def test_the_page_names_every_field(wave):
     file.close()
     names = [*state, *log, *factors, *state["header"]["info"], *(f"header.{key}" for key in state["header"])]
     assert [name for name in names if f"`{name}`" not in PAGE] == []
+
+
+def test_a_recording_of_version_1_reads_as_it_did(tmp_path):
+    """The file must never be written anew: it stands for the recordings that labs hold."""
+    path, frames = Path(__file__).with_name("version1.eigenbeat"), [0, 69, 70, 155, 199]
+    numbers = np.r_[0:90, 93:203]
+    with eigenbeat.open(path) as recording:
+        assert recording.shape == (200, 35, 43) and recording.complete and not recording.damaged
+        assert (recording.fps, recording.info.pixel_size_um, recording.notes) == (
+            50,
+            6.5,
+            {"text": "version 1"},
+        )
+        assert recording.gaps == [Gap(90, 3, "overload")] and recording.markers == [(2.0, "1 µM")]
+        assert np.array_equal(recording.numbers, numbers)
+        np.testing.assert_allclose(recording.times, numbers / 50 + 1e-4 * (numbers % 3), rtol=0, atol=1e-9)
+        for found, expected in (
+            (
+                recording[frames, 5, 30],
+                [1047.44, 1037.55, 1306.07, 1336.91, 1088.23],
+            ),  # a lone pixel flashes at 155
+            (recording[frames, 34, 2], [922.99, 1449.33, 1496.48, 921.67, 934.4]),
+            (recording[:].std(dtype=float), 263.44),
+            (recording.coarse()[0][-1, 0], [916.57, 970.47, 929.72]),
+            ([recording.noise.mean(), recording.residual_rms.mean()], [44.29, 42.61]),
+            (recording.peak.max(), 2259),
+        ):
+            np.testing.assert_allclose(found, expected, atol=0.02)
+    assert_the_page_reads(path, tmp_path)
