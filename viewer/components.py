@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from PySide6.QtWidgets import QSpinBox
+from PySide6.QtWidgets import QLayout, QSpinBox
 
 from streamer.live.state import Component, Spectrum, State
 from viewer.image import Field, ImagePane, ImageView, Layer
@@ -25,21 +25,22 @@ class ComponentsPage(Page):
         self.pane = ImagePane(self.number, ImageView(field))
         self.verdict, self.reason = Label(size=19, fixed=True), Label("", MUTED, size=12)
         self.reason.setWordWrap(True)
+        self.reason.setFixedHeight(30)
         self.course, self.periodogram, self.history = Plot(left=False), Plot(), HistoryPlot()
         self._course = self.course.curve()
         self._limits, self._cumulative = self.periodogram.curve(WARN, dashed=True), self.periodogram.curve()
         self.periodogram.getAxis("left").setTicks([[(0, "0"), (1, "1")]])
-        lower = row(
+        evidence = column(
+            (Card(row(self.verdict, (self.reason, 1), spacing=14), (self.course, 1)), 1),
             (
                 Card(
-                    Label("Cumulative periodogram (Hz)"), (self.periodogram, 1), _key("╌ 95% of white noise")
+                    _heading("Cumulative periodogram, Hz", "╌ limits of white noise"), (self.periodogram, 1)
                 ),
                 1,
             ),
-            (Card(Label("Singular values over time (s)"), (self.history, 1), _key("╌ noise edge")), 1),
         )
-        upper = Card(row(self.verdict, (self.reason, 1), spacing=14), (self.course, 1))
-        self.setLayout(row((self.pane, 1), (column((upper, 4), (lower, 5)), 1)))
+        history = Card(_heading("Singular values over time, s", "╌ noise edge"), (self.history, 1))
+        self.setLayout(row((self.pane, 5), (evidence, 5), (history, 3)))
         self._drawn: tuple[Component | None, Spectrum | None] | None = None
 
     def wants(self) -> dict[str, Any]:
@@ -66,7 +67,7 @@ class ComponentsPage(Page):
         )
         self.pane.view.show_layer(image)
         self.verdict.say(*(("Signal", GOOD) if component.signal else ("Noise", WARN)))
-        self.reason.say(f"Component {component.index + 1}: {component.reason}")
+        self.reason.say(f"Number {component.index + 1}: {component.reason}")
         self._course.setData(component.times_s, component.time_course)
         self.course.show_range(extent(component.times_s), extent(component.time_course))
         top_hz, limit = float(component.frequencies_hz.max(initial=1e-9)), component.limit
@@ -77,5 +78,5 @@ class ComponentsPage(Page):
         self.periodogram.show_range((0, top_hz), (-0.1, 1.1))
 
 
-def _key(text: str) -> Label:
-    return Label(text, WARN, size=12)
+def _heading(title: str, key: str) -> QLayout:
+    return row((Label(title), 1), Label(key, WARN, size=12, fixed=True))

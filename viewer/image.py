@@ -207,7 +207,7 @@ class ImageView(QWidget):
     def _draw_scale_bar(self, painter: QPainter, image: QRectF) -> None:
         length, label = self.scale_bar()
         left, bottom, width = image.left() + 6, image.bottom() - 6, max(length, 52) + 12
-        painter.fillRect(QRectF(left, bottom - 27, width, 27), QColor(0, 0, 0, 130))
+        painter.fillRect(QRectF(left, bottom - 27, width, 27), QColor(0, 0, 0, 175))
         painter.fillRect(QRectF(left + 6, bottom - 7, length, 2), QColor(TEXT))
         painter.setPen(QColor(TEXT))
         painter.drawText(QPointF(left + 6, bottom - 11), label)

@@ -51,7 +51,7 @@ class MapPane(ImagePane):
     """One map, chosen from the list above it."""
 
     def __init__(self, field: Field, first: str) -> None:
-        self.choice = control(QComboBox(), toolTip="Which map to show")
+        self.choice = control(QComboBox(placeholderText="No maps yet"), toolTip="Which map to show")
         self.choice.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         super().__init__(self.choice, ImageView(field))
         self.key = first

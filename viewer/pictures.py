@@ -12,7 +12,7 @@ from viewer.theme import control, row
 MODES: dict[Mode, tuple[str, str, str]] = {
     "raw": ("Raw", "grey", ""),
     "denoised": ("Denoised", "grey", ""),
-    "dff": ("ΔF/F", "inferno", ""),
+    "dff": ("ΔF/F", "diverging", ""),
     "residual": ("Residual", "diverging", "Raw minus denoised: it should look like noise."),
     "saturated": ("Saturated pixels", "mask", "Saturated pixels are orange."),
     "overlay": ("Rising and falling", "overlay", "Rising signal is orange and falling signal blue."),
@@ -59,11 +59,14 @@ class PicturePane(ImagePane):
             self.view.show_layer(None, empty_text=starting[0] if starting else waiting)
         elif picture is not self._drawn:
             _, colours, hint = MODES[picture.mode]
+            low, high = picture.low, picture.high
+            if colours == "diverging":  # no change is dark, whichever way the beats point
+                low, high = min(low, -high), max(high, -low)
             layer = Layer(
                 values=picture.values,
                 bin=picture.bin,
-                low=picture.low,
-                high=picture.high,
+                low=low,
+                high=high,
                 unit=picture.unit,
                 colours=colours,
                 base=picture.base,

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pyqtgraph as pg
+from PySide6.QtWidgets import QSizePolicy
 
 from viewer.theme import BLUE, RULE, font
 
@@ -21,15 +22,17 @@ class Plot(pg.PlotWidget):
         self.plotItem.hideButtons()
         self.plotItem.showAxis("left", left)
         self.setMinimumSize(120, 70)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         for side in ("left", "bottom"):
             axis = self.getAxis(side)
             axis.setPen(RULE)
             axis.setStyle(tickFont=font(11), tickLength=3, maxTickLevel=1, maxTextLevel=0)
 
     def curve(self, colour: str = BLUE, *, dashed: bool = False) -> pg.PlotCurveItem:
-        """Add a line. One pixel wide, as Qt smooths such lines many times faster than wider ones."""
-        pen = pg.mkPen(colour, dash=[4, 4] if dashed else None)
-        curve = pg.PlotCurveItem(pen=pen, antialias=True, connect="finite")
+        """Add a line. Qt is slow to smooth wide ones, and the screens that need those hardly show steps."""
+        width = round(self.devicePixelRatioF())
+        pen = pg.mkPen(colour, width=width, dash=[4, 4] if dashed else None)
+        curve = pg.PlotCurveItem(pen=pen, antialias=width == 1, connect="finite")
         self.addItem(curve)
         return curve
 

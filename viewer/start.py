@@ -130,7 +130,7 @@ class StartWindow(QWidget):
         known = memory.recall().bytes_per_s.get(choice.kind)
         basis, bytes_per_s = ("at the last run's size and rate", known) if known else EXAMPLE
         self.small_cost.say(
-            f"Roughly {size(60 * bytes_per_s / ROUGH_RATIO)} a minute; it depends on the tissue"
+            f"Roughly {size(60 * bytes_per_s / ROUGH_RATIO)} a minute; more if the tissue moves"
         )
         self.raw_cost.say(f"{size(60 * bytes_per_s)} a minute more, {basis}")
         try:

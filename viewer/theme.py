@@ -91,9 +91,7 @@ def colours(name: str) -> list[int]:
     elif name == "grey":
         scale = pg.ColorMap([0, 1], ["#000000", "#eeeeee"])
     else:
-        scale = pg.colormap.get(
-            {"sequential": "viridis", "cyclic": "CET-CBC1", "flag": "cividis"}.get(name, name)
-        )
+        scale = pg.colormap.get({"sequential": "viridis", "cyclic": "CET-CBC1", "flag": "cividis"}[name])
     unknown = 0 if name in ("overlay", "mask") else QColor(PANEL).rgba()
     return [
         unknown,

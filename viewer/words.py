@@ -59,7 +59,7 @@ def preparation(state: State, *, live: bool) -> Answer:
         return Answer("No beats found", tone="warn") if settled else Answer("Looking for beats", tone="quiet")
     beats = cardiac.beats[-6:] if live else cardiac.beats
     cycles_s = [beat.cycle_length_ms / 1000 for beat in beats if beat.cycle_length_ms > 0]
-    rate = f"{number(60 / median(cycles_s), 2)} a minute" if cycles_s else plural(len(beats), "beat")
+    rate = f"{number(60 / median(cycles_s), 2)}/min" if cycles_s else plural(len(beats), "beat")
     silence_s = now_s - beats[-1].activation_s
     if live and silence_s > ANALYSIS_LAG_S + 2 * median(cycles_s or [1.0]):
         return Answer(f"No beat for {silence_s:.0f} s", f"It was {rate}", "bad")
@@ -116,7 +116,7 @@ def enough(state: State, *, live: bool) -> Answer:
             f"Precise from beat {gauge.enough_at_beat}", reason, "good" if gauge.enough else "plain"
         )
     if state.status.phase != "recording":
-        return Answer("Preview only", reason, "quiet")
+        return Answer("Not recording", reason if state.shown else "", "quiet")
     if state.cardiac.stop_at_s is not None:
         return Answer("Yes, you may stop", reason, "good")
     if gauge.enough or gauge.beats_needed is None or gauge.seconds_needed is None:

@@ -54,7 +54,7 @@ def test_an_experiment_from_the_start_window_to_its_review(session, tmp_path):
 
     until(
         lambda: (
-            glance.preparation.headline.text() == "Beating, 120 a minute" and window.state.status.seconds > 3
+            glance.preparation.headline.text() == "Beating, 120/min" and window.state.status.seconds > 3
         )
     )
     assert glance.recording.headline.text() == "Not recording"
@@ -119,9 +119,9 @@ def test_an_experiment_from_the_start_window_to_its_review(session, tmp_path):
     click(shown(session.start).review)
     choose_file(session.start, first)
     review = session.window
-    until(lambda: review.glance.preparation.headline.text() == "120 a minute")
+    until(lambda: review.glance.preparation.headline.text() == "120/min")
 
-    again = StartWindow(["wave"])
+    again = StartWindow(["wave", "culture"])
     assert again.choice == session.start.choice
     assert again.keep_raw.isChecked() and again.kinds["file"].isChecked()
     assert again.raw_cost.text().startswith("18 MB a minute")  # 64 × 48 × 2 bytes × 50 fps × 60 s

@@ -246,9 +246,9 @@ def test_a_figure_is_saved_at_twice_the_screens_resolution(window, tmp_path):
     [
         (beats([]), 3, "Looking for beats"),
         (beats([]), 30, "No beats found"),
-        (beats([27, 28, 29]), 30, "Beating, 60 a minute"),
+        (beats([27, 28, 29]), 30, "Beating, 60/min"),
         (beats([8, 9, 10]), 30, "No beat for 20 s"),
-        (beats([0, 10, 20], cycle_ms=10_000), 33, "Beating, 6.0 a minute"),
+        (beats([0, 10, 20], cycle_ms=10_000), 33, "Beating, 6.0/min"),
     ],
 )
 def test_whether_the_preparation_is_alive(cardiac, now_s, headline):

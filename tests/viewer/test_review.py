@@ -69,7 +69,7 @@ def layers(window, *modes):
 def test_the_glance_sums_up_the_recording(window, source):
     assert window.state.cardiac.beat_count == len(source.simulation.beat_times_s(10))
     assert [tile.headline.text() for tile in window.glance.tiles[:3]] == [
-        "60 a minute",
+        "60/min",
         "10.0 s",
         "5 frames lost",
     ]
