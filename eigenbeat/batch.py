@@ -6,7 +6,6 @@ import signal
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -43,11 +42,14 @@ def plan(inputs: list[Path], template: Job) -> list[Job]:
 def _positions(movie: Path, template: Job) -> list[Any]:
     if template.reading["position"] != "all":
         return [template.reading["position"]]
-    with suppress(UserError, OSError):  # the job itself will say what is wrong
-        try:
-            open_movie(movie, **template.reading | {"position": None}).close()
-        except ChoiceNeeded as error:
-            return list(error.options.get("position", [None]))
+    try:
+        open_movie(
+            movie, **{key: value for key, value in template.reading.items() if key != "position"}
+        ).close()
+    except ChoiceNeeded as error:
+        return list(error.options.get("position", [None]))
+    except (UserError, OSError):
+        pass  # the job itself will say what is wrong
     return [None]
 
 
@@ -123,10 +125,11 @@ def on_cluster(jobs: list[Job], address: str) -> Iterator[Result]:
             '--scheduler needs Dask; install it with: pip install "eigenbeat[cluster]"'
         ) from error
     try:
+        _greet(address)
         client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
-    except (OSError, ValueError) as error:
+    except Exception as error:  # whatever else listens there may answer with anything
         raise UserError(
-            f"no Dask scheduler answers at {address} ({error}); give the address that `dask scheduler` prints"
+            f"no Dask scheduler answers at {address}; give the address that `dask scheduler` prints"
         ) from error
     with client:
         sent = (replace(job, movie=job.movie.absolute(), out=job.out.absolute()) for job in jobs)
@@ -138,6 +141,19 @@ def on_cluster(jobs: list[Job], address: str) -> Iterator[Result]:
                 yield future.result() | {"input": str(job.movie), "path": str(job.out)}
             except Exception as error:  # a worker died, or lacks eigenbeat
                 yield _failed(job, f"the cluster could not run it ({error})")
+
+
+def _greet(address: str) -> None:
+    """Dask's client would wait for ever on a port that accepts the call and then says nothing."""
+    import asyncio
+
+    from distributed import Security
+    from distributed.comm import connect
+
+    async def call() -> None:
+        await (await connect(address, **Security().get_connection_args("client"))).close()
+
+    asyncio.run(asyncio.wait_for(call(), CONNECT_TIMEOUT_S))
 
 
 def totals(results: list[Result]) -> Result:

@@ -52,7 +52,8 @@ def compress_movie(job: Job, progress: Progress = lambda done, total: None) -> d
             with _written_aside(job.out) as partial:
                 _record(source, partial, job, fingerprint, progress)
     with Contents(job.out) as contents:
-        if not contents.complete or contents.notes.get("compressed") != fingerprint:
+        whole = contents.complete and (contents.frames == source.info.frames or source.salvage)
+        if not whole or contents.notes.get("compressed") != fingerprint:
             raise UserError(
                 f"{job.out} exists, but is not {job.movie} compressed with these options. "
                 "It is never overwritten; move it away, or choose another --out"
@@ -86,6 +87,8 @@ def _written_aside(out: Path) -> Iterator[Path]:
     for left_over in out.parent.glob(f"{glob.escape(out.name)}.{'[0-9a-f]' * 8}.partial*"):
         with suppress(OSError):
             left_over.unlink()
+    if file := next(filter(Path.is_file, out.parents), None):
+        raise UserError(f"{file} is a file, so nothing can be saved in it; choose another --out")
     partial = out.with_name(f"{out.name}.{secrets.token_hex(4)}.partial")
     try:
         yield partial
@@ -148,7 +151,7 @@ def _second_pass(source: FileSource) -> Callable[["Segment"], "Segment"]:
     from streamer.svd.refit import refit
 
     frames = (item.pixels for item in source.frames() if isinstance(item, Frame))
-    return lambda segment: refit(segment, islice(frames, segment.frames))
+    return lambda segment: refit(segment, islice(frames, segment.frames), source.info.fps)
 
 
 class _BeatCounter:

@@ -36,7 +36,7 @@ def open_frames(path: Path, files: list[Path], choice: Choice) -> Stack:
     count, damage = _unbroken(files, numbers)
     files = files[:count]
     summary, frames = _micro_manager_metadata(files[0].parent)
-    times = [frames.get(file.name, {}).get("ElapsedTime-ms") for file in files]
+    times: list[Any] = [frames.get(file.name, {}).get("ElapsedTime-ms") for file in files]
     extra = described(frames.get(files[0].name, {}), summary)
     if not extra["pixel_size_um"] and not _is_png(files[0]):
         extra["pixel_size_um"] = tiff.pixel_size_um(Tiff(files[0]))

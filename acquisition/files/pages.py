@@ -76,7 +76,8 @@ class Tiff:
     def pages(self, directories: Iterable[int] | None = None) -> Iterator[Page]:
         """Yield the pages at the given offsets, or all of them, as far as the first damaged one."""
         given = None if directories is None else iter(directories)
-        at, seen = self.first.offset if given is None else next(given, 0), set()
+        at = self.first.offset if given is None else next(given, 0)
+        seen: set[int] = set()
         with self.path.open("rb") as stream:
             while at:
                 try:

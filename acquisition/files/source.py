@@ -19,6 +19,7 @@ from acquisition.source import Frame, Gap, StreamInfo
 
 _BATCH_BYTES, _BATCH_FRAMES, _BATCHES_AHEAD = 16 << 20, 64, 6
 _STAMPS_FOR_RATE = 33
+_KEPT_TYPES: dict[str, Any] = {"uint8": "uint8", "uint16": "uint16"}
 _COLOURS = ["red", "green", "blue"]
 _SALVAGE = "add --salvage to take the {} frames before that"
 
@@ -39,7 +40,7 @@ class FileSource:
             raise UserError(f"{path}: {stack.damage}. Copy it again, or {_SALVAGE.format(stack.count)}")
         self.path, self.files = path, stack.files
         self.damage = stack.damage  # why a salvaged movie ends early; may be set as it is read
-        self._stack, self._loop, self._salvage, self._fps_given = stack, loop, salvage, fps is not None
+        self._stack, self._loop, self.salvage, self._fps_given = stack, loop, salvage, fps is not None
         self._running: list[Generator] = []
 
         with closing(stack.read()) as stored:
@@ -47,7 +48,7 @@ class FileSource:
         if first.dtype.kind not in "buif":
             raise UserError(f"{path} holds {first.dtype} values. Save it as integers or real numbers")
         self._like = first.shape, first.dtype.name
-        self._dtype: Any = first.dtype.name if first.dtype.name in ("uint8", "uint16") else "float32"
+        self._dtype = _KEPT_TYPES.get(first.dtype.name, "float32")
         self._colour = None  # also for grey that was saved as colour
         if first.ndim == 3 and (choice.channel is not None or not _is_grey(first)):
             self._colour = choice.pick(path, {"channel": _COLOURS[: first.shape[2]]})["channel"]
@@ -55,7 +56,8 @@ class FileSource:
 
         self.first_frame = first = self._checked(first, 0).copy()  # as stored, stamp and all
         self._cover = Cover.fitting(first) if read_stamp(first) else None
-        self._stamp_step, self._times = 0, None
+        self._stamp_step = 0  # stays 0 without a usable stamp
+        self._times: np.ndarray | None = None
         rate, clock = self._choose_clock(fps)
         self.info = StreamInfo(
             source=str(path),
@@ -144,7 +146,7 @@ class FileSource:
         except UserError as error:
             if not index:
                 raise
-            if not self._salvage:
+            if not self.salvage:
                 raise UserError(f"{error}, or {_SALVAGE.format(index)}") from error
             self.damage = str(error)
 

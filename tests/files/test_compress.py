@@ -1,6 +1,7 @@
 """The `compress` command."""
 
 import json
+import socket
 import subprocess
 import sys
 import time
@@ -82,6 +83,17 @@ def test_tile_and_rank_reach_the_engine(tmp_path):
     assert np.linalg.matrix_rank(movie - movie.mean(0), rtol=1e-3) == 3
 
 
+def test_second_pass_fits_better_and_stays_in_step_across_segments(tmp_path):
+    noisy = Simulation("moving", size=(48, 40), fps=25, seed=1).movie(1100)  # a segment has 1024
+    path, errors = w.tiff(tmp_path / "a.tif", noisy), []
+    for passes in (1, 2):
+        compress(path, "--out", tmp_path / str(passes), "--fps", 25, "--passes", passes)
+        squares = np.square(stored(tmp_path / str(passes)) - noisy, dtype="f8")
+        errors.append([squares[:1024].mean(), squares[1024:].mean()])
+    assert errors[1][0] < errors[0][0]
+    assert errors[1][1] == pytest.approx(errors[0][1], rel=0.02)
+
+
 def test_frames_that_the_camera_lost_are_gaps(tmp_path):
     path = w.tiff(tmp_path / "a.tif", w.stamped(SHORT, [*range(1, 21), *range(26, 46)]))
     facts, _ = compress(path, "--out", tmp_path / "r")
@@ -155,6 +167,25 @@ def cluster():
     options = {"host": "127.0.0.1", "protocol": "tcp", "scheduler_port": 0, "dashboard_address": None}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **options) as local:
         yield local.scheduler_address
+
+
+def test_a_port_that_is_no_scheduler_does_not_hang(tmp_path):
+    pytest.importorskip("distributed")
+    script = "from eigenbeat import batch, cli; batch.CONNECT_TIMEOUT_S = 0.5; cli.main()"
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        arguments = (
+            "compress",
+            w.npy(tmp_path / "a.npy", SHORT),
+            "--out",
+            tmp_path / "r",
+            "--scheduler",
+            address,
+        )
+        run = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
+    assert run.returncode == 1
+    assert "no Dask scheduler answers" in run.stderr
+    assert "Traceback" not in run.stderr
 
 
 def test_every_position_on_a_cluster(tmp_path):
