@@ -7,7 +7,7 @@ import numpy as np
 from streamer.cardiac.beats import Train, baseline_drift
 from streamer.cardiac.probes import Tile
 from streamer.cardiac.results import Event
-from streamer.cardiac.timeline import box_mean, median, sample, white_noise
+from streamer.cardiac.timeline import median, white_noise
 from streamer.cardiac.tissue import fold, is_out_of_step, variance
 
 _LEAST_RISE = 0.035  # of the region's beat
@@ -74,20 +74,20 @@ def find_aftertransients(
         return []
     timeline, span = train.timeline, float(np.median(train.span))
     step = max(1, round(span / _STEPS))
-    smooth = box_mean(traces, step)
     # Denoising can ring beside an upstroke, alike in every beat, but not far beyond the raw noise.
-    noise = np.maximum(_noise(smooth, train, step), 0.7 * raw_noise / np.sqrt(step))
+    noise = np.maximum(_noise(traces, train, step), 0.7 * raw_noise / np.sqrt(step))
     starts = train.activation - train.lead
-    drift = baseline_drift(smooth, timeline, starts)
+    drift = baseline_drift(traces, timeline, starts)
     # The last beat's stretch stops short of the end, where the next upstroke may have begun unseen.
     stops = np.minimum(np.append(starts[1:], np.inf), timeline.unbroken(train.activation)[1] - 2 * train.lead)
     events = []
     for beat in range(first_beat, len(train)):
-        places = np.arange(max(round(starts[beat]), 0), round(stops[beat]), step)
+        places = np.arange(max(round(starts[beat]), 0), round(stops[beat]) - step, step)
         upstroke = max(2, round(min(2 * train.lead[beat], 0.7 * train.span[beat]) / step))
         if len(places) < upstroke + 4:
             continue
-        levels = smooth[places] - (places - places[0])[:, None].astype("f4") * drift[beat].astype("f4")
+        levels = _steps(traces, places[0], len(places), step)
+        levels -= np.outer((places - places[0]).astype("f4"), drift[beat].astype("f4"))
         amplitude = (levels - np.minimum.accumulate(levels))[: upstroke + 2].max(0)
         size, at, height = _second_rise(levels, amplitude)
         bar = np.maximum(_LEAST_RISE * np.maximum(amplitude, 0.5 * np.quantile(amplitude, 0.9)), 8 * noise)
@@ -105,12 +105,18 @@ def find_aftertransients(
     return events
 
 
+def _steps(traces: np.ndarray, start: int, count: int, step: int) -> np.ndarray:
+    return traces[start : start + count * step].reshape(count, step, -1).mean(1)
+
+
 def _noise(traces: np.ndarray, train: Train, step: int) -> np.ndarray:
     """Return each region's noise over a few steps: denoising leaves slow noise, which one step would miss."""
-    whole = np.flatnonzero(train.whole)[-12:]
+    whole = np.flatnonzero(train.whole & (train.activation >= train.lead))[-12:]
     if len(whole) < 3:
-        return white_noise(traces[:: 3 * step][-400:])
-    beats = sample(traces, train.places(whole, 14))
+        return white_noise(_steps(traces, 0, len(traces) // step, step)[::3])
+    count = max(4, int(0.75 * train.span[whole].min() / step))
+    starts = np.minimum(train.activation - train.lead, len(traces) - count * step)[whole].astype(int)
+    beats = np.array([_steps(traces, start, count, step)[::3] for start in starts])
     return median(np.abs(np.diff(beats[2:] - beats[:-2], axis=1)).reshape(-1, traces.shape[1]), 0) / 1.35
 
 

@@ -3,6 +3,9 @@
 An image fitted to a time course of energy E has noise σ²/E in each of its cosines. Shrinkage by the
 Wiener gain g leaves g² of that as noise and adds g(1 − g) of it as blur. Noise is new in each
 segment; blur is the same in all, so it does not average out.
+
+What the engine left out cannot be read from what it kept, so that part is empirical. The constants
+were fitted to simulated runs, and `benchmarks/cardiac_enough.py` tests them on other seeds.
 """
 
 import numpy as np
@@ -10,7 +13,9 @@ import numpy as np
 from streamer.cardiac.probes import Tile
 
 _POOL = 4  # cosines are judged in squares of this side
-_UNSEEN = 0.0
+_WIENER, _UNSEEN = 0.84, 1.0  # weight of the model, and what the filter removed unseen, in images
+_NEAR_CUT, _DROPPED = 0.01, 0.0037  # variances of a component, as shares of the noise's
+_MARGIN = 1.4  # on the variance, for the scatter about the fit
 
 
 def basis_error(tile: Tile, places: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -31,7 +36,7 @@ def basis_error(tile: Tile, places: np.ndarray, lengths: np.ndarray) -> tuple[np
         for a in (np.square(tile.spectra), np.ones_like(tile.spectra[0]))
     )
     kept = (sums / counts).reshape(len(sums), -1) * (energy / variance)[:, None]
-    snr = (kept + np.sqrt(kept * (kept + 4))) / 2 + _UNSEEN  # undoes kept = snr² / (1 + snr)
+    snr = (kept + np.sqrt(kept * (kept + 4))) / 2  # undoes kept = snr² / (1 + snr)
 
     knots = np.geomspace(lengths.min(), lengths.max(), min(len(lengths), 4))
     scaled = snr * (knots / frames).astype("f4")[:, None, None]
@@ -40,4 +45,8 @@ def basis_error(tile: Tile, places: np.ndarray, lengths: np.ndarray) -> tuple[np
         np.interp(np.log(lengths), np.log(knots), part @ weights @ (used / energy)) * frames / lengths
         for part in (gain * gain, gain * (1 - gain))
     )
-    return noise, blur
+    # Faint, quick components come in series, as from a sharp wavefront, and those past the cut are lost.
+    faint = used[1:] / (variance * tile.spectra[0].size * _NEAR_CUT)
+    quick = np.square(np.diff(tile.courses[:, 1:], axis=0)).sum(0) / energy[1:]
+    dropped = _DROPPED * np.sum(faint / (1 + faint) ** 2 * quick**0.84) ** 1.5
+    return _MARGIN * (_WIENER * noise + _UNSEEN / lengths), _MARGIN * (_WIENER * blur + dropped)

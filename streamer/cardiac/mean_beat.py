@@ -138,8 +138,7 @@ def survey(
         courses = np.hstack([np.ones((len(patch.coefficients), 1), "f4"), patch.coefficients])
         if part.nnz:
             sums[:, *box] += np.tensordot(part @ courses, images, 1)
-        some = courses[:: 1 + len(courses) // 1500]
-        activity[box] += len(courses) * variance(undrifted(some), images)
+        activity[box] += len(courses) * variance(undrifted(patch.coefficients, 1024), images[1:])
         if len(own) >= 3:
             for image, samples in zip((total, unrepeated), fold(courses, own), strict=True):
                 image[box] += len(own) * variance(samples, images)

@@ -53,7 +53,7 @@ def read_tiles(segment: Segment, most: int, mask: np.ndarray | None) -> list[Til
     spread = [i for i in wanted if (i % columns + shift * (i // columns)) % stride == 0] or wanted[:most]
 
     def noise(box: tuple[slice, slice]) -> float:
-        return math.sqrt(np.mean(from_codes(segment.noise_codes[box][::2, ::2]) ** 2))
+        return math.sqrt(np.mean(from_codes(segment.noise_codes[box][::3, ::3]) ** 2))
 
     return [
         Tile(*factors.tiles[i], factors.courses(i), factors.spectra(i), noise(factors.tiles[i]))
@@ -90,15 +90,11 @@ class Probes:
         rng, each = np.random.default_rng(0), max(16, _CANDIDATES // len(tiles))
         found = []
         for index, tile in enumerate(tiles):
-            ys, xs = np.nonzero(allowed[tile.rows, tile.cols])
-            some = np.sort(
-                rng.choice(
-                    len(ys), min(len(ys), math.ceil(each * len(ys) / tile.spectra[0].size) + 8), replace=False
-                )
-            )
-            ys, xs = ys[some] + tile.rows.start, xs[some] + tile.cols.start
-            courses = tile.courses[:: 1 + len(tile.courses) // 1500, 1:]
-            signal = np.sqrt(variance(undrifted(courses), tile.at(ys, xs)[1:]))
+            inside = np.flatnonzero(allowed[tile.rows, tile.cols])
+            count = min(len(inside), 8 + each * len(inside) // tile.spectra[0].size)
+            ys, xs = np.divmod(np.sort(rng.choice(inside, count, replace=False)), tile.spectra.shape[2])
+            ys, xs = ys + tile.rows.start, xs + tile.cols.start
+            signal = np.sqrt(variance(undrifted(tile.courses, 512)[:, 1:], tile.at(ys, xs)[1:]))
             found.append((np.full(len(ys), index), ys, xs, signal))
         owner, ys, xs, signal = map(np.concatenate, zip(*found, strict=True))
         if not len(owner):

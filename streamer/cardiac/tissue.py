@@ -1,5 +1,7 @@
 """Which pixels are tissue, which are clipped, and which keep a rhythm of their own."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from streamer.svd.segment import Segment
@@ -14,11 +16,18 @@ def variance(courses: np.ndarray, images: np.ndarray) -> np.ndarray:
     return np.maximum(((gram @ flat) * flat).sum(0), 0).reshape(images.shape[1:])
 
 
-def undrifted(courses: np.ndarray) -> np.ndarray:
-    """Return (n, k) time courses less a cubic, which takes out bleaching."""
-    x = np.linspace(-1, 1, len(courses), dtype=np.float32)
-    trends = np.linalg.qr(np.vander(x, 4))[0]
+def undrifted(courses: np.ndarray, most: int | None = None) -> np.ndarray:
+    """Return (n, k) time courses less a cubic, which takes out bleaching; at most `most` frames of them."""
+    frames, trends = _trends(len(courses), min(most or len(courses), len(courses)))
+    courses = courses[frames]
     return courses - trends @ (trends.T @ courses)
+
+
+@lru_cache(8)
+def _trends(length: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    # At random, since evenly spaced frames could all fall between the beats.
+    frames = np.sort(np.random.default_rng(0).choice(length, count, replace=False))
+    return frames, np.linalg.qr(np.vander(2 * frames / length - 1, 4))[0].astype(np.float32)
 
 
 def is_tissue(signal: np.ndarray, noise: np.ndarray) -> np.ndarray:

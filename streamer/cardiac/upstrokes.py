@@ -38,9 +38,7 @@ class _Rises:
         level = box_mean(trace, box)
         padded = np.pad(level, (width // 2, width - width // 2), mode="edge")
         change = padded[width:] - padded[:-width]
-        blocks = max(1, len(trace) // max(25 * width, len(trace) // 40))
-        rows = change[: len(trace) // blocks * blocks].reshape(blocks, -1)
-        change -= np.interp(np.arange(len(trace)), (np.arange(blocks) + 0.5) * rows.shape[1], median(rows))
+        change -= _running_median(change, max(25 * width, len(trace) // 40))
         change[: (box + 1) // 2] = change[len(trace) - (box + 1) // 2 :] = 0  # mirrored, so noisier
         for at in breaks:  # a jump across a gap is no slope
             change[max(at - width, 0) : at + width] = 0
@@ -51,6 +49,14 @@ class _Rises:
         starts = np.unique(np.linspace(0, len(self.change), 12, endpoint=False).astype(int))
         *_, second, first = np.sort(np.maximum.reduceat(sign * self.change, starts))
         return float(max((second if second > 6 * self.noise else first) - 4 * self.noise, 0))
+
+
+def _running_median(values: np.ndarray, length: int) -> np.ndarray:
+    """Return a line through the medians of blocks at least `length` long, carried on to the ends."""
+    blocks = max(1, len(values) // length)
+    rows = values[: len(values) // blocks * blocks].reshape(blocks, -1)
+    medians = np.pad(median(rows), 1, mode="reflect", reflect_type="odd")
+    return np.interp(np.arange(len(values)), np.arange(-0.5, blocks + 1) * rows.shape[1], medians)
 
 
 def find_upstrokes(

@@ -61,6 +61,8 @@ class Window:
         if len(own := self._own(np.flatnonzero(self.train.whole))) >= 4:
             self.regions = self.regions.refined(self.tiles, self._frames(self.train.places(own[-40:], 24)))
         region_traces, self.boxes, self.region_noise = self.regions.read(self.tiles, self.mask)
+        if tail and len(tail.times_s):  # what is in step may have changed, and its level with it
+            region_traces += tail.traces[2][-1] - region_traces[0]
         self._regions = self._joined(2, region_traces)
 
     def _find_beats(self, mean: np.ndarray) -> None:
