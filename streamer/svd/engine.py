@@ -12,6 +12,8 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from streamer.svd.closing import close_segment
+from streamer.svd.compiling import compile_kernels
+from streamer.svd.factorise import Treatment
 from streamer.svd.grid import COARSE, SKETCH, cut
 from streamer.svd.kernels.absorb import absorb, scratch_size
 from streamer.svd.kernels.simd import LANES
@@ -34,6 +36,7 @@ class Engine:
     """The two-level incremental SVD. One thread calls it, and it spreads the tiles over its own."""
 
     def __init__(self, shape: tuple[int, int], fps: float, options: Options) -> None:
+        compile_kernels()
         self.shape, self.fps, self._options = shape, fps, options
         pixels = shape[0] * shape[1]
         side = max(shape) + LANES if options.tile == "whole" else options.tile
@@ -138,16 +141,8 @@ class Engine:
             self._absorb(tiles)
         if not frames:
             return None
-        return close_segment(
-            tiles,
-            self._cuts,
-            self._spread,
-            start=self._start,
-            frames=frames,
-            fps=self.fps,
-            thorough=thorough,
-            automatic=not self._options.rank,
-        )
+        how = Treatment(fps=self.fps, thorough=thorough, automatic=not self._options.rank)
+        return close_segment(tiles, self._cuts, self._spread, self._start, frames, how)
 
     def _close(self) -> Segment | None:
         segment = self._open_segment(thorough=True, with_waiting=False)
@@ -168,15 +163,16 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def warm_up() -> None:
-    """Load the compiled kernels; on the first run after installing, compile them, which takes minutes."""
-    for kind in PIXEL_TYPES:
-        frame = np.zeros((COARSE, COARSE), kind)
-        engine = Engine((COARSE, COARSE), 1, Options())
-        engine.append(frame)
-        engine.checkpoint()
-        engine.finish()
-        preview = engine.preview(1)
-        assert preview
+def warm_up(*, closing: bool = True) -> None:
+    """Load the compiled kernels, so that a run's first frames need not wait for them."""
+    engine = Engine((COARSE, COARSE), 1, Options())
+    frames = [np.zeros(engine.shape, kind) for kind in PIXEL_TYPES]
+    for _ in range(BLOCK):
+        engine.append(frames[0])
+    preview = engine.preview(1)
+    assert preview
+    for frame in frames:
         preview.denoise(preview.shrink(frame))
         preview.project(frame)
+    if closing:
+        engine.finish()

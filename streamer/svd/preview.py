@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from streamer.svd.closing import Spread, axis
+from streamer.svd.closing import Spread
+from streamer.svd.factorise import axis
 from streamer.svd.grid import SKETCH, Cuts, tile_slices
 from streamer.svd.kernels.preview import bin_image, denoise, preview_tile, weighted_sum
 from streamer.svd.kernels.tile import Tiles

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamer.svd.closing import smoothing_window
+from streamer.svd.factorise import smoothing_window
 from streamer.svd.grid import to_pixels
 from streamer.svd.kernels.filters import smooth_course
 from streamer.svd.kernels.tile import BLOCK

@@ -61,8 +61,7 @@ class Factors:
     def __init__(self, segment: Segment) -> None:
         self.segment = segment
         self.tiles = tile_slices(segment.row_edges, segment.col_edges)
-        self._values = segment.values.astype(np.float32)
-        self._values[segment.values == ESCAPE] = segment.large
+        self._escapes = np.flatnonzero(segment.values == ESCAPE)
         self._extents = segment.extents.tolist()
         self._starts = _starts(segment.extents.prod(axis=1, dtype=np.int64))
         self._first = _starts(1 + 2 * segment.ranks.astype(np.int64) + segment.lone_counts)
@@ -93,8 +92,12 @@ class Factors:
         return courses
 
     def _fill(self, matrices: np.ndarray, first: int, column: int = 0) -> None:
+        begin, end = self._starts[first], self._starts[first + len(matrices)]
+        values = self.segment.values[begin:end].astype(np.float32)
+        large = slice(*self._escapes.searchsorted((begin, end)))
+        values[self._escapes[large] - begin] = self.segment.large[large]
         for index, matrix in enumerate(matrices, first):
-            stored = self._values[self._starts[index] : self._starts[index + 1]].reshape(self._extents[index])
+            stored = values[self._starts[index] - begin : self._starts[index + 1] - begin].reshape(self._extents[index])
             corner = stored[:, column : column + matrix.shape[1]]
             np.multiply(corner, self.segment.steps[index], out=matrix[: len(corner), : corner.shape[1]])
 

@@ -18,7 +18,7 @@ class Axis(NamedTuple):
 
     cosines: np.ndarray  # (frequency, position)
     blur: np.ndarray  # (frequency, frequency), averages neighbouring frequencies
-    sums: np.ndarray  # (bin, frequency), from a spectrum to the sums of the sketch
+    bins: np.ndarray  # (bin, frequency), from a spectrum to the sketch's bins, scaled to be orthonormal
     crop: np.ndarray  # (kept frequency, frequency), from the window's spectrum to that of the part that is kept
 
 
@@ -37,7 +37,8 @@ def untransform(spectrum: np.ndarray, down: Axis, across: Axis) -> np.ndarray:
 @kernel
 def _power(spectrum: np.ndarray, colour: np.ndarray, variance: float, down: Axis, across: Axis) -> np.ndarray:
     """Return the power around each frequency, over the noise's."""
-    return down.blur @ (spectrum * spectrum / (colour * np.float32(variance))) @ across.blur.T
+    power = spectrum.ravel() * spectrum.ravel() / (colour.ravel() * np.float32(variance))
+    return down.blur @ power.reshape(spectrum.shape) @ across.blur.T
 
 
 @kernel
@@ -60,10 +61,10 @@ def noise_colour(probes: np.ndarray, down: Axis, across: Axis) -> np.ndarray:
     for index in range(len(probes)):
         spectrum = transform(probes[index], down, across)
         for y in range(height):
+            line, sums = spectrum[y] * scale, horizontal.ravel()
+            vertical[y, 0] += dot(line, line)
             for x in range(width):
-                power = (spectrum[y, x] * scale) ** 2
-                vertical[y, 0] += power
-                horizontal[x, 0] += power
+                sums[x] += line[x] * line[x]
     return _smooth_profile(vertical, down.blur) @ _smooth_profile(horizontal, across.blur).T
 
 
@@ -133,7 +134,7 @@ def shrink_guided(
 
 @kernel
 def shrink_local(
-    image: np.ndarray, noisy: np.ndarray, shrunk: np.ndarray, colour: np.ndarray, variance: float, down: Axis, across: Axis
+    noisy: np.ndarray, shrunk: np.ndarray, colour: np.ndarray, variance: float, down: Axis, across: Axis
 ) -> np.ndarray:
     """Improve on `shrunk`, from the image's spectrum `noisy`, if it shows one small thing such as a cell.
 
@@ -151,7 +152,7 @@ def shrink_local(
     share, rest = dot(mask.ravel(), mask.ravel()) / mask.size, (first - first * mask).ravel()
     if share > 0.3 or dot(rest, rest) > 2 * passed * mask.size:
         return shrunk
-    return shrink(transform(image * mask, down, across), colour, 1.3 * variance * share, down, across)
+    return shrink(transform(untransform(noisy, down, across) * mask, down, across), colour, 1.3 * variance * share, down, across)
 
 
 @kernel
@@ -172,12 +173,17 @@ def smooth_course(course: np.ndarray, variance: np.ndarray, cosines: np.ndarray)
     frames, size = len(course), len(cosines)
     hop = size // 4
     count = (frames + size - 1) // hop
+    padded = np.empty((2, (count + 3) * hop), np.float32)
+    for t in range(padded.shape[1]):
+        source = reflected(t - 3 * hop, frames)
+        padded[0, t], padded[1, t] = course[source], variance[source]
     windows, limits = np.empty((count, size), np.float32), np.zeros(count, np.float32)
     for w in range(count):
+        own, noise, limit = padded[0, w * hop :], padded[1, w * hop :], np.float32(0)
         for i in range(size):
-            t = reflected((w + 1) * hop - size + i, frames)
-            windows[w, i] = course[t]
-            limits[w] += variance[t]
+            windows[w, i] = own[i]
+            limit += noise[i]
+        limits[w] = limit
     spectra = windows @ cosines.T
     weights = np.zeros(count, np.float32)
     for w in range(count):
@@ -188,15 +194,14 @@ def smooth_course(course: np.ndarray, variance: np.ndarray, cosines: np.ndarray)
             kept += keep
         weights[w] = 1 / max(kept, 0.5)  # the sparser a window, the less noise it holds
     windows = spectra @ cosines
-    taper = np.sin((np.arange(size) + 0.5) * (np.pi / size))
-    smooth = np.empty(frames, np.float32)
-    for t in range(frames):
-        value = weight = 0.0
-        for w in range(t // hop, t // hop + 4):
-            i = t + size - (w + 1) * hop
-            value += weights[w] * taper[i] * windows[w, i]
-            weight += weights[w] * taper[i]
-        smooth[t] = value / weight
+    taper = np.sin((np.arange(size) + 0.5) * (np.pi / size)).astype(np.float32)
+    padded.fill(0)
+    for w in range(count):
+        values, totals = padded[0, w * hop :], padded[1, w * hop :]
+        for i in range(size):
+            values[i] += weights[w] * taper[i] * windows[w, i]
+            totals[i] += weights[w] * taper[i]
+    smooth = padded[0, 3 * hop :][:frames] / padded[1, 3 * hop :][:frames]
     for t in range(frames):
         around = (smooth[max(t - 1, 0)] + smooth[min(t + 1, frames - 1)]) / 2
         if (course[t] - around) ** 2 < _SPIKE_SIGMAS**2 * variance[t]:

@@ -3,10 +3,9 @@
 import numpy as np
 
 from streamer.svd.kernels import kernel
-from streamer.svd.kernels.filters import reflected
 from streamer.svd.kernels.products import dot
 
-_MOST_PIXELS = 32
+_MOST_PIXELS = 48
 _SIGMAS = 6.5
 
 
@@ -17,35 +16,41 @@ def split_lone_pixels(images: np.ndarray, image_noise: np.ndarray, pixel_noise: 
     `image_noise` (k,) is each image's noise variance, and `pixel_noise` (h, w) each pixel's over the mean.
     """
     count, height, width = images.shape
-    positions, found = np.empty(_MOST_PIXELS, np.int32), 0
-    usual = np.empty(count)
-    for k in range(count):
-        bumps = _bumps(images[k]).ravel()
-        usual[k] = dot(bumps, bumps) / len(bumps)
-        for p in range(len(bumps)):
-            if bumps[p] ** 2 > _SIGMAS**2 * usual[k] and found < _MOST_PIXELS:
-                y, x = divmod(p, width)
-                alone = bumps[p] ** 2 > _SIGMAS**2 * image_noise[k] * pixel_noise[y, x]
-                for dy, dx in ((-1, 0), (1, 0), (0, -1), (0, 1)):
-                    near = reflected(y + dy, height) * width + reflected(x + dx, width)
-                    alone &= near == p or abs(bumps[near]) < abs(bumps[p]) * 0.6
-                for other in positions[:found]:
-                    alone &= other != p
-                if alone:
-                    positions[found], found = p, found + 1
-    weights = np.zeros((found, count), np.float32)
-    for s in range(found):
-        y, x = divmod(positions[s], width)
+    positions, values = np.empty(_MOST_PIXELS, np.int32), np.empty((_MOST_PIXELS, count), np.float32)
+    usual, found = np.empty(count), 0
+    for _ in range(4):  # the highest bumps hide the lower ones
+        before = found
         for k in range(count):
-            around = neighbours = 0.0
-            for dy, dx in ((-1, 0), (1, 0), (0, -1), (0, 1)):
-                if 0 <= y + dy < height and 0 <= x + dx < width:
-                    around, neighbours = around + images[k, y + dy, x + dx], neighbours + 1
-            bump = images[k, y, x] - around / neighbours
-            weights[s, k] = images[k, y, x]
-            if bump**2 > 6 * usual[k]:
-                images[k, y, x] -= bump
-    return positions[:found].copy(), weights
+            bumps = _bumps(images[k]).ravel()
+            usual[k] = dot(bumps, bumps) / len(bumps)
+            limit = np.float32(_SIGMAS**2 * usual[k])
+            for p in range(len(bumps)):
+                if bumps[p] * bumps[p] > limit and found < _MOST_PIXELS:
+                    y, x = divmod(p, width)
+                    alone = bumps[p] ** 2 > _SIGMAS**2 * image_noise[k] * pixel_noise[y, x]
+                    for near in (p - width, p - 1, p + 1, p + width):
+                        alone &= not 0 <= near < len(bumps) or abs(bumps[near]) < 0.6 * abs(bumps[p])
+                    for s in range(found):
+                        alone &= positions[s] != p
+                    if alone:
+                        for j in range(count):
+                            values[found, j] = images[j, y, x]
+                        positions[found], found = p, found + 1
+        levelled = False
+        for s in range(found):
+            y, x = divmod(positions[s], width)
+            for k in range(count):
+                around = neighbours = 0.0
+                for dy, dx in ((-1, 0), (1, 0), (0, -1), (0, 1)):
+                    if 0 <= y + dy < height and 0 <= x + dx < width:
+                        around, neighbours = around + images[k, y + dy, x + dx], neighbours + 1
+                if (images[k, y, x] - around / neighbours) ** 2 > 6 * usual[k]:
+                    images[k, y, x], levelled = around / neighbours, True
+        if found == before and not levelled:
+            break
+    return positions[:found], values[:found]
+
+
 
 
 @kernel

@@ -3,8 +3,9 @@
 import numpy as np
 
 from streamer.svd.kernels import entry, kernel
-from streamer.svd.kernels.closing import least_variance, noise_of_image, orthonormal
+from streamer.svd.kernels.courses import orthonormal
 from streamer.svd.kernels.filters import Axis, shrink, transform, untransform
+from streamer.svd.kernels.history import least_variance, noise_of_image
 from streamer.svd.kernels.products import copy_into, dot
 from streamer.svd.kernels.tile import Tile, Tiles
 

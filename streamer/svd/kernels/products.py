@@ -106,3 +106,12 @@ def dot(left: np.ndarray, right: np.ndarray) -> float:
     for i in range(len(left)):
         product += left[i] * right[i]
     return product
+
+
+@kernel
+def stacked(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
+    """Return one float32 matrix above another."""
+    both = np.empty((len(upper) + len(lower), upper.shape[1]), np.float32)
+    copy_into(both, upper)
+    copy_into(both[len(upper) :], lower)
+    return both

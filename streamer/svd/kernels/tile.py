@@ -155,3 +155,13 @@ def history_share(count: int, frames: int) -> float:
     at once, and their noise stays white.
     """
     return np.sqrt(count / (count + frames))
+
+
+@entry
+def absorb_blank(tiles: Tiles) -> None:
+    """Give new tiles one black frame, without the kernels that absorb real ones."""
+    for tile in tiles:
+        tile.count = tile.frames = 1
+        tile.turns.append(np.zeros((0, 1), np.float32))
+        tile.sketch[0].fill(0)
+        tile.levels[0].fill(0)
