@@ -30,7 +30,6 @@ class LiveWindow(Window):
 
     def __init__(self, feed: LiveFeed, *, attached: bool = False) -> None:
         super().__init__(feed, get_args(Mode), live=True)
-        self.setWindowTitle("eigenbeat")
         self.meter = Meter()
         self._attached = attached
         self._finishing = False
@@ -96,6 +95,7 @@ class LiveWindow(Window):
     def write_words(self) -> None:
         status, connected = self.state.status, self.feed.problem is None
         recording = status.phase == "recording"
+        self.setWindowTitle(f"{self.state.info.source} – eigenbeat" if self.state.info else "eigenbeat")
         why = (
             "the connection is lost"
             if not connected
@@ -117,6 +117,7 @@ class LiveWindow(Window):
             self._stopping_when_enough = status.stop_when_enough
             self.stop_when_enough.setChecked(status.stop_when_enough)
         super().write_words()
+        self.status_line.setVisible(connected)  # its figures would be old
         if self._finishing and not (self.busy and connected):
             self.leave()
 

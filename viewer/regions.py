@@ -145,7 +145,7 @@ class RegionsPage(Page):
             self.caption.say(f"{chosen.name}: {number(low)} to {number(high)} counts. Drag it to move it.")
         else:
             self.caption.say(
-                "Each delay is on the first component's beats; a dash means out of step." if regions else HINT
+                "Delays count from the field's beats; a dash means out of step." if regions else HINT
             )
 
     def _select(self, name: str | None) -> None:

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-from PySide6.QtGui import QFontDatabase
+from PySide6.QtGui import QFont, QFontDatabase
 
 from acquisition.errors import UserError
 from streamer.review.model import Review
@@ -38,12 +38,12 @@ def screenshot(path: Path, out: Path) -> None:
         os.environ["QT_QPA_PLATFORM"] = "offscreen"
     with Review(path) as review:
         app = application()
-        if (
-            not QFontDatabase.families() and (spec := find_spec("matplotlib")) and spec.origin
-        ):  # a bare server
-            QFontDatabase.addApplicationFont(
-                str(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf")
-            )
+        if spec := find_spec("matplotlib"):  # a server may have no fonts of its own
+            for name in ("DejaVuSans.ttf", "DejaVuSans-Bold.ttf"):
+                QFontDatabase.addApplicationFont(
+                    str(Path(spec.origin or "").parent / "mpl-data/fonts/ttf" / name)
+                )
+            QFont.insertSubstitution(app.font().family(), "DejaVu Sans")
         window = ReviewWindow(review)
         window.resize(*SIZE)
         window.grab()  # lays it out, so that the pictures are asked for at their size

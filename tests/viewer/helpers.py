@@ -5,8 +5,28 @@ from PySide6.QtCore import QPointF, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QMessageBox
 
+from streamer.live.state import Watch
+
 PATIENCE_S = 250  # a first run compiles the engine
 LEFT = Qt.MouseButton.LeftButton
+
+
+class Script:
+    """A feed that gives the states that it is handed, and keeps the commands."""
+
+    def __init__(self):
+        self.next, self.problem, self.watch, self.commands = None, None, None, []
+
+    def poll(self):
+        new, self.next = self.next, None
+        return new
+
+    def send(self, command):
+        if isinstance(command, Watch):
+            self.watch = command
+        elif not self.problem:
+            self.commands.append(command)
+        return not self.problem
 
 
 def until(condition):

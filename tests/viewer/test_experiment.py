@@ -1,6 +1,6 @@
 """Whole experiments by clicks and keys, with a real producer and consumer."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import partial
 
 import numpy as np
@@ -8,6 +8,7 @@ import pytest
 import tifffile
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
 
 import eigenbeat
 from acquisition.simulated import SimulatedSource
@@ -17,8 +18,8 @@ from eigenbeat.supervision import Chain
 from simulators import Simulation
 from streamer.live.client import Client
 from streamer.live.plan import Plan
-from tests.viewer.helpers import answer, choose_file, click, drag, press, shown, until
-from viewer.app import Session
+from tests.viewer.helpers import Script, answer, choose_file, click, drag, press, shown, until
+from viewer.app import Session, run_start
 from viewer.live_window import LiveWindow
 from viewer.start import StartWindow
 
@@ -53,9 +54,7 @@ def test_an_experiment_from_the_start_window_to_its_review(session, tmp_path):
     glance = window.glance
 
     until(
-        lambda: (
-            glance.preparation.headline.text() == "Beating, 120/min" and window.state.status.seconds > 3
-        )
+        lambda: glance.preparation.headline.text() == "Beating, 120/min" and window.state.status.seconds > 3
     )
     assert glance.recording.headline.text() == "Not recording"
     assert not list((tmp_path / "saved").iterdir())
@@ -166,3 +165,17 @@ def test_stop_when_enough_and_find_cells(qtbot, tmp_path):
     with eigenbeat.open(saved) as recording:
         assert recording.complete
         assert 5 <= recording.notes["enough_at_beat"] <= recording.notes["beats"]
+
+
+def test_the_start_window_outlasts_the_windows_that_it_opens(qtbot):
+    seen = []
+
+    def done():  # is asked from the real event loop
+        (window,) = [each for each in QApplication.topLevelWidgets() if each.isVisible()]
+        seen.append(type(window))
+        if len(seen) < 3:
+            window.close() if isinstance(window, LiveWindow) else window.start.click()
+        return len(seen) == 3
+
+    run_start(lambda choice: nullcontext(Script()), ["wave"], done=done)
+    assert seen == [StartWindow, LiveWindow, StartWindow]

@@ -15,7 +15,7 @@ from PySide6.QtWidgets import QApplication, QLabel
 from acquisition.source import StreamInfo
 from streamer.cardiac import results
 from streamer.live import state as live
-from tests.viewer.helpers import answer, at, choose_file, click, colour_at, drag, pixels, press, shown
+from tests.viewer.helpers import Script, answer, at, choose_file, click, colour_at, drag, pixels, press, shown
 from viewer import maps, memory, theme, words
 from viewer.image import Layer
 from viewer.live_window import LiveWindow
@@ -45,24 +45,6 @@ def state(*, age_s=0.0, trace=None, cardiac=None, **status):
         trace=live.Trace(times_s=TIMES_S, values=np.sin(TIMES_S), **trace or {}),
         cardiac=cardiac or results.Status(),
     )
-
-
-class Script:
-    """A feed that gives the states that it is handed, and keeps the commands."""
-
-    def __init__(self):
-        self.next, self.problem, self.watch, self.commands = None, None, None, []
-
-    def poll(self):
-        new, self.next = self.next, None
-        return new
-
-    def send(self, command):
-        if isinstance(command, live.Watch):
-            self.watch = command
-        elif not self.problem:
-            self.commands.append(command)
-        return not self.problem
 
 
 def give(window, new):
