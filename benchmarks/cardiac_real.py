@@ -30,14 +30,14 @@ def compare_widths(name: str, trace: np.ndarray, times_s: np.ndarray) -> None:
     """Print the median widths of an upward trace's beats, ours and those of `ap-features`."""
     beats = [beat for beat in measure_trace(trace, times_s, polarity="up") if beat.regular]
     cycle_s = np.nanmedian([beat.cycle_length_ms for beat in beats]) / 1000
-    spans = [np.abs(times_s - beat.activation_s - 0.35 * cycle_s) < cycle_s / 2 for beat in beats]
+    spans = [np.abs(times_s - beat.activation_s - 0.3 * cycle_s) < cycle_s / 2 for beat in beats]
     for level in (50, 80):
-        ours = np.median([getattr(beat, f"width{level}_ms") for beat in beats])
-        theirs = np.median(
-            [ap_features.features.apd(level, trace[s], 1000 * times_s[s], use_spline=False) for s in spans]
-        )
+        ours = np.array([getattr(beat, f"width{level}_ms") for beat in beats])
+        theirs = np.array([ap_features.features.apd(level, trace[s], 1000 * times_s[s]) for s in spans])
+        ours, theirs = ours[theirs > 0], theirs[theirs > 0]  # 0 is its word for a crossing not found
+        usual, worst = np.median(ours / theirs - 1), np.abs(ours / theirs - 1).max()
         print(
-            f"{name}: width at {level}% is {ours:.1f} ms; ap-features {theirs:.1f} ms ({ours / theirs - 1:+.1%})"
+            f"{name}: width at {level}% {ours.mean():.1f} ms; against theirs {usual:+.1%}, worst {worst:.1%}"
         )
 
 
@@ -56,9 +56,7 @@ def main() -> None:
         print(
             "   ", *(f"{fps * beat.activation_s:.1f} {' '.join(beat.flags)}".strip() for beat in status.beats)
         )
-        print(
-            f"    alternans from {np.nanquantile(alternans, 0.02):+.2f} to {np.nanquantile(alternans, 0.98):+.2f}"
-        )
+        print("    alternans from {:+.2f} to {:+.2f}".format(*np.nanquantile(alternans, [0.02, 0.98])))
         if not status.contraction:
             compare_widths("    field trace", status.polarity * found.trace, times_s)
 

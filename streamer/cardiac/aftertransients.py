@@ -8,7 +8,7 @@ from streamer.cardiac.beats import Train, baseline_drift
 from streamer.cardiac.probes import Tile
 from streamer.cardiac.results import Event
 from streamer.cardiac.timeline import median, white_noise
-from streamer.cardiac.tissue import fold, is_out_of_step, variance
+from streamer.cardiac.tissue import fold, is_out_of_step
 
 _LEAST_RISE = 0.035  # of the region's beat
 _EARLY_ABOVE = 0.2  # of the beat still to recover
@@ -35,7 +35,7 @@ class Regions:
         in_step = []
         for tile in tiles:
             images = tile.binned(self.side // _GRAIN)
-            apart = np.pad(is_out_of_step(*(variance(c, images) for c in fold(tile.courses, places))), 1)
+            apart = np.pad(is_out_of_step(*fold(tile.courses, places, images)), 1)
             apart = apart[:-2] | apart[1:-1] | apart[2:]  # with their rims
             in_step.append(~(apart[:, :-2] | apart[:, 1:-1] | apart[:, 2:]))
         return Regions(self.side, in_step)

@@ -7,9 +7,11 @@ import numpy as np
 from streamer.cardiac.results import Beat, Event, Polarity
 from streamer.cardiac.rhythm import PREMATURE, Rhythm, capture
 from streamer.cardiac.settings import Settings
-from streamer.cardiac.timeline import Timeline, median, nearby, sample, white_noise
+from streamer.cardiac.timeline import Timeline, box_mean, median, nearby, sample, white_noise
 from streamer.cardiac.transients import LEVELS, blur_for, blur_needed, measure_transients
 from streamer.cardiac.upstrokes import Upstrokes, find_upstrokes
+
+_STEEPEST = 0.9  # of the highest slope
 
 
 @dataclass(frozen=True)
@@ -106,15 +108,16 @@ def _steadied(column: np.ndarray, own: dict[str, np.ndarray], width: int) -> np.
     known = half[~np.isnan(half)]
     if len(known) < 3:
         return steepest
-    # Four samplings of the mean upstroke, so that the answer does not depend on where the frames fall.
-    reach, shifts, rise = 3 * width + 4, np.arange(4) / 4, median(own["rise"])
-    mean = sample(column[:, 0], known[:, None, None] + np.arange(-reach, reach + 1)[:, None] + shifts).mean(0)
-    window = np.array([[0, reach - width - 1, reach + width + 1, 2 * reach, 2 * reach]])
+    reach, rise = 2 * width + 4, float(median(own["rise"]))
+    offsets = np.arange(-reach, reach, 0.125)
+    before, after = (sample(column[:, 0], known[:, None] + offsets + side).mean(0) for side in (-0.5, 0.5))
     share = white_noise(column[:, 0]) / median(own["amplitude"]) / np.sqrt(len(known))
-    found = measure_transients(mean, window, blur=blur_needed(4 * share, rise))["steepest"][0]
-    common = np.mean(found + shifts) - reach
+    slope = box_mean(after - before, round(8 * 3.5 * blur_needed(4 * share, rise)) | 1)
+    # A wave that crosses steadily gives the slope a flat top, whose highest point is a matter of chance.
+    top = np.maximum(slope - _STEEPEST * slope.max(), 0)
+    common = top @ offsets / max(top.sum(), 1e-30)
     departure = np.abs(own["rise"] - rise)
-    alike = (departure <= max(0.15 * rise, 6 * median(departure))) & np.isfinite(common)
+    alike = departure <= max(0.15 * rise, 6 * median(departure))
     return np.where(alike, half + common, steepest)
 
 

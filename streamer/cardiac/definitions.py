@@ -4,7 +4,7 @@ _DURATION = "Time from the steepest rise until {}% of the amplitude has recovere
 _WIDTH = "Time between the upward and downward crossings of the level of {}% recovery."
 
 MEASURES = {
-    "activation_s": "Time of the beat trace's steepest rise, interpolated between frames.",
+    "activation_s": "Time of the beat trace's steepest rise: the centre of the top tenth of its slope.",
     "cycle_length_ms": "Time since the activation before. Unknown where a gap could hide a beat.",
     "amplitude": "Peak minus the diastolic level at the foot of the upstroke, in counts, less drift.",
     "dff": "ΔF/F0: amplitude over the diastolic level minus the dark offset. Unknown without that offset.",
@@ -25,7 +25,7 @@ MAPS = {
     "alternans": "(odd − even) / the larger, of the amplitudes of the mean odd and the mean even beat.",
     "dominant_frequency_hz": "The highest peak of the spectrum from 0.08 to 40 Hz.",
     "phase_rad": "Phase at the tissue's dominant frequency, over three cycles.",
-    "out_of_step": "1 where over 40% of the signal's variance does not repeat with the field's beats.",
+    "out_of_step": "1 where much of the signal repeats neither with each beat nor with every other one.",
     "motion": "1 where local shifts of the picture explain over half of the beat.",
 }
 HEADLINE = (

@@ -46,7 +46,7 @@ def compare_beats(
     if not trials and (paired := ~np.isnan(changes[:, 1, 0])).sum() >= 2:
         total = beats.var(1).mean(0)
         active = is_tissue(np.sqrt(total), noise)
-        tissue = tissue & ~is_out_of_step(total, changes[paired, 1].mean(0) / 2)
+        tissue = tissue & ~is_out_of_step(total, *changes[paired].mean(0) / 2)
     amplitude = np.outer(sizes / sizes.mean(), height)
     smaller = np.min([np.ptp(beats[half].mean(0), axis=0) for half in halves if len(half)], axis=0)
     return (
@@ -148,7 +148,7 @@ class Tally:
         )
 
     def gauge(self, settings: Settings, now_s: float, trouble: str, upset: tuple[float, str]) -> Gauge:
-        """Return the reading. `trouble` is why beats are not coming, and `upset` the latest abnormal event."""
+        """Return the reading. `trouble` is why no beats are coming; `upset` is the latest abnormal event."""
         unit = "beat" if settings.onsets_s is None else "trial"
         gauge = Gauge(
             condition=self.condition, beats=self.count, error=self.error, enough_at_beat=self.enough_at_beat
@@ -175,7 +175,8 @@ class Tally:
         elif for_precision:
             reason = f"{known}, and {wanted}"
         elif for_calm > 0:
-            reason = f"{known}; waiting for {for_calm} more regular {unit}s after the {upset[1]} at {upset[0]:.1f} s"
+            event = f"{upset[1]} at {upset[0]:.1f} s"
+            reason = f"{known}, but {settings.min_beats} regular {unit}s must follow the {event}"
         else:
             reason = f"{known}; watching for abnormal events until {self.since_s + settings.min_seconds:g} s"
         return replace(

@@ -53,8 +53,10 @@ def map_beats(
     tissue = is_tissue(found.activity, noise)
     sheet = Sheet(tissue, settings)
     if aligned and tissue.any():
-        apart = is_out_of_step(found.total, found.unrepeated)
-        sheet.put("out_of_step", np.where(found.total > 0, apart, np.nan), empty="fewer than three beats")
+        apart = is_out_of_step(*found.variances)
+        sheet.put(
+            "out_of_step", np.where(found.variances[0] > 0, apart, np.nan), empty="fewer than three beats"
+        )
         usable = tissue & ~apart & (binned(saturated.astype("f4"), found.bin) == 0)
         sheet.measure(found, aligned, usable, noise, status, remark)
     cycle_s = float(median(np.array([beat.cycle_length_ms for beat in inside]))) / 1000

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +11,6 @@ from scipy import sparse
 from streamer.cardiac.results import Beat
 from streamer.cardiac.timeline import Timeline, cubic_taps, median
 from streamer.cardiac.tissue import fold, undrifted, variance
-from streamer.svd.grid import COARSE
 from streamer.svd.movie import Movie
 
 _MOST_STEPS = 1024
@@ -92,22 +92,29 @@ class Survey:
     bin: int
     halves: np.ndarray  # (0 to 2, m, h, w) the mean of the odd beats and of the even
     activity: np.ndarray  # RMS about the drift
-    total: np.ndarray  # the variances of `tissue.fold`; zero without enough beats
-    unrepeated: np.ndarray
+    variances: np.ndarray  # (3, h, w) from `tissue.fold`; zero without enough beats
 
 
 def bin_for(shape: tuple[int, ...], most_pixels: float) -> int:
-    """Return the least power of two, up to the tiles' grid, that leaves at most `most_pixels`."""
-    return int(min(2 ** math.ceil(math.log2(max(shape[-2] * shape[-1] / most_pixels, 1)) / 2), COARSE))
+    """Return the least power of two that leaves at most `most_pixels`."""
+    return int(2 ** math.ceil(math.log2(max(shape[-2] * shape[-1] / most_pixels, 1)) / 2))
 
 
-def binned(images: np.ndarray, side: int) -> np.ndarray:
-    """Return (..., H, W) images averaged over squares, the last of which may be smaller."""
-    for axis in (-2, -1) if side > 1 else ():
-        starts = np.arange(0, images.shape[axis], side)
-        sizes = np.diff(starts, append=images.shape[axis]).astype(np.float32)
-        images = np.add.reduceat(images, starts, axis) / (sizes[:, None] if axis == -2 else sizes)
-    return images
+def binned(images: np.ndarray, side: int, corner: tuple[int, int] = (0, 0)) -> np.ndarray:
+    """Return (..., H, W) images averaged over the frame's squares. They begin at `corner` of the frame."""
+    if side == 1:
+        return images
+    down, across = (
+        _squares(n, side, start % side) for n, start in zip(images.shape[-2:], corner, strict=True)
+    )
+    return (down / down.sum(1, keepdims=True)) @ images @ (across / across.sum(1, keepdims=True)).T
+
+
+@cache
+def _squares(length: int, side: int, start: int) -> np.ndarray:
+    """Return the (squares, length) matrix that is 1 where a pixel lies in a square."""
+    square = (np.arange(length) + start) // side
+    return (square == np.arange(square[-1] + 1)[:, None]).astype(np.float32)
 
 
 def enlarged(image: np.ndarray, side: int, shape: tuple[int, ...]) -> np.ndarray:
@@ -123,23 +130,28 @@ def survey(
     side = bin_for(movie.shape, most_samples / steps)
     shape = -(-movie.shape[1] // side), -(-movie.shape[2] // side)
     weights = aligned.weights(len(movie)) if aligned else sparse.csc_array((0, len(movie)), dtype="f4")
-    sums, (activity, total, unrepeated) = (
-        np.zeros((weights.shape[0], *shape), "f4"),
-        np.zeros((3, *shape), "f4"),
-    )
+    sums, variances = np.zeros((weights.shape[0], *shape), "f4"), np.zeros((3, *shape), "f4")
+    activity = np.zeros(shape, "f4")
     span, count = None, 0
+    areas = np.outer(*(_squares(length, side, 0).sum(1) for length in movie.shape[1:]))
     for patch in movie.patches(frames):
         if patch.frames != span:
             span, count = patch.frames, count + len(patch.coefficients)
             part = weights[:, span].tocsr()
             own = beats[(beats[:, 0] >= span.start) & (beats[:, -1] < span.stop)] - span.start
         box = tuple(slice(s.start // side, -(-s.stop // side)) for s in (patch.rows, patch.cols))
-        images = binned(np.concatenate([patch.mean[None], patch.images]), side)
+        images = binned(
+            np.concatenate([patch.mean[None], patch.images]), side, (patch.rows.start, patch.cols.start)
+        )
+        # A square may lie across tiles, and each gives its share.
+        rows, cols = (
+            _squares(s.stop - s.start, side, s.start % side).sum(1) for s in (patch.rows, patch.cols)
+        )
+        share = np.outer(rows, cols) / areas[box]
         courses = np.hstack([np.ones((len(patch.coefficients), 1), "f4"), patch.coefficients])
         if part.nnz:
-            sums[:, *box] += np.tensordot(part @ courses, images, 1)
-        activity[box] += len(courses) * variance(undrifted(patch.coefficients, 1024), images[1:])
+            sums[:, *box] += np.tensordot(part @ courses, share * images, 1)
+        activity[box] += share * len(courses) * variance(undrifted(patch.coefficients, 1024), images[1:])
         if len(own) >= 3:
-            for image, samples in zip((total, unrepeated), fold(courses, own), strict=True):
-                image[box] += len(own) * variance(samples, images)
-    return Survey(side, sums.reshape(-1, steps, *shape), np.sqrt(activity / max(count, 1)), total, unrepeated)
+            variances[:, *box] += share * len(own) * fold(courses, own, images)
+    return Survey(side, sums.reshape(-1, steps, *shape), np.sqrt(activity / max(count, 1)), variances)

@@ -19,7 +19,7 @@ from streamer.cardiac.results import Beat, Event, Gauge, Maps, Status
 from streamer.cardiac.rhythm import LATE, PAUSE, PREMATURE
 from streamer.cardiac.settings import Settings
 from streamer.cardiac.timeline import median
-from streamer.cardiac.window import Tail, Window
+from streamer.cardiac.window import Choices, Tail, Window
 from streamer.svd.movie import Movie
 from streamer.svd.segment import Segment, from_codes
 
@@ -59,6 +59,7 @@ class Monitor:
         self.conditions = [(-math.inf, _FIRST_CONDITION)]  # each one's start and name
         self._settled = self._ledger = _Ledger()
         self._tail: Tail | None = None
+        self._known: Choices | None = None
         self._mappable: tuple[Segment, np.ndarray, Status] | None = None
         self._frames = 0  # in closed segments
 
@@ -78,7 +79,9 @@ class Monitor:
         `modes` is the engine's count of field components, which the gauge shows.
         """
         times_s = np.asarray(times_s, float)
-        window = Window(segment, times_s, self.settings, self._tail, self._mask, self._most_tiles)
+        known = None if closed else self._known
+        window = Window(segment, times_s, self.settings, self._tail, self._mask, self._most_tiles, known)
+        self._known = None if closed else window.known
         self.trace, self._now_s = window.own_trace, window.end_s
         beats, events = self._findings(window, closed)
         # The last beat may go on in the next segment, and what follows it is not known yet.
@@ -128,7 +131,7 @@ class Monitor:
         beats, events = with_capture(beats, train, self.settings)
         first = int(np.searchsorted(train.activation_s, settled.until_s))
         # Until a few beats have shown which cells are out of step, their firing would pass for events.
-        informed = closed or window.regions.in_step is not None
+        informed = closed or self._tail is not None or len(train) > 5
         if informed and self.settings.onsets_s is None and recipe.weights is None and not recipe.contraction:
             events += find_aftertransients(
                 train, window.region_traces, window.boxes, window.region_noise, first

@@ -49,8 +49,10 @@ class Condition:
 
 def typical(beats: Sequence[Beat], name: str) -> float:
     """Return the mean of the odd beats' median and the even beats', which alternans cannot tip."""
-    halves = [[getattr(beat, name) for beat in beats if beat.number % 2 == parity] for parity in (0, 1)]
-    return float(median(np.array([median(np.array(half, float)) for half in halves])))
+    values = np.array([getattr(beat, name) for beat in beats], float)
+    odd = np.array([beat.number % 2 for beat in beats], bool)
+    halves = [values[odd], values[~odd]] if min(odd.sum(), (~odd).sum()) >= 2 else [values]
+    return float(np.mean([median(half, least=0.4) for half in halves]))
 
 
 @dataclass(frozen=True)

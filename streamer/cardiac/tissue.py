@@ -40,17 +40,17 @@ def is_tissue(signal: np.ndarray, noise: np.ndarray) -> np.ndarray:
     return ratio > (_FAINTEST_TISSUE * np.quantile(strong, 0.9) if len(strong) else 0)
 
 
-def fold(courses: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return (m, k) samples of the beats at `places` (n, P), and of what does not repeat two beats later."""
+def fold(courses: np.ndarray, places: np.ndarray, images: np.ndarray) -> np.ndarray:
+    """Return (3, ...) variances of the beats at `places` (n, P): all, and changes one and two beats on."""
     beats = courses[np.clip(np.rint(places).astype(int), 0, len(courses) - 1)]
     beats -= beats.mean(1, keepdims=True)
-    changes = (beats[2:] - beats[:-2]) * np.float32(0.5**0.5)
-    return beats.reshape(-1, courses.shape[1]), changes.reshape(-1, courses.shape[1])
+    parts = beats, *((beats[lag:] - beats[:-lag]) * np.float32(0.5**0.5) for lag in (1, 2))
+    return np.array([variance(part.reshape(-1, courses.shape[1]), images) for part in parts])
 
 
-def is_out_of_step(total: np.ndarray, unrepeated: np.ndarray) -> np.ndarray:
-    """Take the variances of the two results of `fold`."""
-    return unrepeated > 0.4 * total
+def is_out_of_step(total: np.ndarray, successive: np.ndarray, alternate: np.ndarray) -> np.ndarray:
+    """Take the variances from `fold`. Alternans repeats every other beat; a cell at half the rate nearly."""
+    return (alternate > 0.4 * total) | ((successive > 0.7 * total) & (alternate > 0.08 * total))
 
 
 def clipped(segment: Segment, saturation: float | None) -> np.ndarray:

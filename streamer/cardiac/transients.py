@@ -41,7 +41,7 @@ def blur_for(traces: np.ndarray, windows: np.ndarray, width: float) -> float:
     few = traces[:, :: max(1, traces.shape[1] // 32)]
     noise = white_noise(few[-2000:])
     found = measure_transients(few, windows[:: max(1, len(windows) // 6)], blur=width / 6)
-    share, rise = median((noise / found["amplitude"]).ravel()), median(found["rise"].ravel())
+    share, rise = median((noise / found["amplitude"]).ravel()), float(median(found["rise"].ravel()))
     rise = math.sqrt(max(rise**2 - (2.56 * width / 6) ** 2, rise**2 / 4))
     return blur_needed(float(share), rise)
 

@@ -38,7 +38,7 @@ class _Rises:
         level = box_mean(trace, box)
         padded = np.pad(level, (width // 2, width - width // 2), mode="edge")
         change = padded[width:] - padded[:-width]
-        change -= _running_median(change, max(25 * width, len(trace) // 40))
+        change -= _running_median(change, max(16 * width, len(trace) // 40))
         change[: (box + 1) // 2] = change[len(trace) - (box + 1) // 2 :] = 0  # mirrored, so noisier
         for at in breaks:  # a jump across a gap is no slope
             change[max(at - width, 0) : at + width] = 0

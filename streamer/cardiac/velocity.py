@@ -26,8 +26,10 @@ def activation_map(steepest: np.ndarray, half_rise: np.ndarray, rise: float) -> 
     """
     gap = steepest - half_rise
     gap[np.abs(gap - median(gap.ravel())) > rise / 2] = np.nan
-    choices = [(times, _stray(times)) for times in (half_rise + blurred(gap, max(gap.shape) / 12), steepest)]
-    times, stray = min(choices, key=lambda choice: np.nan_to_num(median(choice[1].ravel()), nan=np.inf))
+    times = half_rise + blurred(gap, max(gap.shape) / 12)
+    stray, plain = _stray(times), _stray(steepest)
+    if np.mean(stray > rise / 20) > np.mean(plain > rise / 20) + 0.05 or np.isnan(times).all():
+        times, stray = steepest, plain
     # A pixel far from its neighbours' time has locked on to motion or noise.
     return np.where(stray > max(rise / 2, 10 * median(stray.ravel())), np.nan, times)
 

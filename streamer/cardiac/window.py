@@ -1,6 +1,6 @@
 """The beats of one segment, seen together with the last few of the segments before it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,6 +31,15 @@ class Tail:
     traces: tuple[np.ndarray, np.ndarray, np.ndarray]  # of the field, the pixels and the regions
 
 
+@dataclass(frozen=True)
+class Choices:
+    """What later checkpoints of a segment may take over, as it costs a third of their time."""
+
+    probes: Probes
+    regions: Regions
+    frames: int
+
+
 @dataclass
 class Window:
     """Traces are on `timeline`, which begins with the tail."""
@@ -41,14 +50,17 @@ class Window:
     tail: Tail | None
     mask: np.ndarray | None
     most_tiles: int
-    found: Upstrokes = field(default_factory=Upstrokes)
+    known: Choices | None  # from an earlier checkpoint of this segment
 
     def __post_init__(self) -> None:
-        segment, tail = self.segment, self.tail
+        segment, tail, self.found = self.segment, self.tail, Upstrokes()
+        known = self.known if self.known and segment.frames < 1.5 * self.known.frames else None
         self.tiles = read_tiles(segment, self.most_tiles, self.mask)
         self.clipped = clipped(segment, self.settings.saturation)
         allowed = ~self.clipped if self.mask is None else self.mask & ~self.clipped
-        self.probes = tail.probes if tail else Probes.choose(self.tiles, segment, allowed)
+        self.probes = (
+            given.probes if (given := known or tail) else Probes.choose(self.tiles, segment, allowed)
+        )
         self.unclipped = allowed[self.probes.ys, self.probes.xs]
         self._times_s = np.concatenate([tail.times_s if tail else [], self.frame_times_s])
         self.timeline = Timeline.of(self._times_s, self.settings.fps)
@@ -57,9 +69,10 @@ class Window:
         self.pixels = self.timeline.even(self._pixels)
         self._find_beats(self.timeline.even(self._field))
 
-        self.regions = tail.regions if tail else Regions.for_tiles(self.tiles, 4 * self.most_tiles)
-        if len(own := self._own(np.flatnonzero(self.train.whole))) >= 4:
+        self.regions = given.regions if given else Regions.for_tiles(self.tiles, 4 * self.most_tiles)
+        if not known and len(own := self._own(np.flatnonzero(self.train.whole))) >= 3:
             self.regions = self.regions.refined(self.tiles, self._frames(self.train.places(own[-40:], 24)))
+            self.known = Choices(self.probes, self.regions, segment.frames) if len(own) >= 5 else None
         region_traces, self.boxes, self.region_noise = self.regions.read(self.tiles, self.mask)
         if tail and len(tail.times_s):  # what is in step may have changed, and its level with it
             region_traces += tail.traces[2][-1] - region_traces[0]

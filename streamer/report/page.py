@@ -14,6 +14,7 @@ from streamer.cardiac.results import Beat
 from streamer.cardiac.study import Study, typical
 from streamer.recording.reader import Recording
 from streamer.report import figures
+from streamer.svd.diagnostics import judge
 
 _COMPONENTS, _SINGULAR_VALUES, _LISTED = 6, 60, 200
 _LABELS = {
@@ -81,13 +82,15 @@ def _pictures(rec: Recording, study: Study) -> dict[str, Any]:
     conditions, field = study.conditions, rec.field(_COMPONENTS)
     scales = {key: figures.limits([c.maps.maps[key] for c in conditions]) for key in conditions[0].maps.maps}
     shown = slice(max(1, rec.rank))
+    images, courses = rec.combine(field.weights[shown]), field.coefficients[:, shown]
     return {
         "trace": figures.trace(rec.times, study),
         "mean_beats": figures.mean_beats(conditions) if any(c.transient for c in conditions) else None,
         "spectrum": figures.spectrum(rec.singular_values[:_SINGULAR_VALUES], rec.noise_edge),
-        "components": figures.components(
-            rec.combine(field.weights[shown]), field.coefficients[:, shown], rec.times
-        ),
+        "components": figures.components(images, courses, rec.times),
+        "verdicts": [
+            judge(*one, rec.noise_edge) for one in zip(images, courses.T, field.singular_values, strict=False)
+        ],
         "maps": [
             {
                 key: figures.one_map(key, condition.maps, scales[key], study.settings.pixel_size_um)

@@ -99,6 +99,12 @@ def test_discordant_alternans_has_both_signs_and_does_not_cancel():
     assert found.conditions[0].measures["alternans"] == pytest.approx(0.25, abs=0.02)
 
 
+def test_deep_alternans_is_not_out_of_step():
+    found = study_of(*filmed("alternans", alternans=0.8, photons=300)[1:])
+    assert found.status.beat_count == 9 and np.nanmean(values(found, "out_of_step")) < 0.01
+    assert found.conditions[0].measures["alternans"] == pytest.approx(0.8, abs=0.02)
+
+
 def test_a_spiral_has_one_singularity_at_its_core():
     found = study_of(*filmed("spiral", 4.0, SIZE, photons=300)[1:])
     ((x, y, _),) = found.conditions[0].maps.singularities

@@ -8,7 +8,7 @@ TIMES = np.arange(1200) / 100
 BEATS = np.arange(12) + 0.403
 
 
-def noise(size, count=len(TIMES), seed=0):
+def noise(size, count=TIMES.size, seed=0):
     return size * np.random.default_rng(seed).standard_normal(count)
 
 
@@ -24,7 +24,7 @@ def test_measures_match_the_same_definitions_on_a_fine_grid():
     down = {p: np.interp(-p * shape.max(), -shape[peak:], fine[peak:]) for p in (0.1, 0.2, 0.5, 0.7)}
     times_s, beats_s = np.arange(12000) / 500, 2 * BEATS
     beats = measure_trace(150 + 40 * transients(times_s, beats_s), times_s, dark_offset=100)
-    assert column(beats, "activation_s") == pytest.approx(beats_s + steepest, abs=5e-4)
+    assert column(beats, "activation_s") == pytest.approx(beats_s + steepest, abs=1e-3)
     expected = {
         "amplitude": 40 * shape.max(),
         "dff": 40 * shape.max() / 50,
