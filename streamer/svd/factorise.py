@@ -22,7 +22,7 @@ class Treatment:
 
     fps: float
     thorough: bool  # False for a checkpoint
-    automatic: bool  # False keeps the rank as it is
+    automatic: bool  # False for a fixed rank: the plain truncated SVD, unfiltered
 
 
 @cache
@@ -67,8 +67,14 @@ def factorise(
     shares *= size / shares.sum()
 
     tracked = time_courses(tiles, index)
-    mean, colour = filter_mean(tiles, index, tracked.mean(axis=1)[None], variance, *axes, how.thorough)
+    filtered = variance if how.automatic else 1e-12 * variance
+    mean, colour = filter_mean(tiles, index, tracked.mean(axis=1)[None], filtered, *axes, how.thorough)
     noisy, clean, noise, lone, lone_values = filter_images(tiles, index, colour, shares, *axes, how.automatic)
+    shape = -1, rows.stop - rows.start, cols.stop - cols.start
+    if not how.automatic:
+        basis = orthonormal(noisy.reshape(-1, size), 0.0)
+        spectra, courses = crop(mean.reshape(1, size), basis, basis @ noisy.reshape(-1, size).T @ tracked, 0.0, *axes)
+        return spectra.reshape(shape), courses, lone
     if how.thorough:
         refine_images(noisy, clean, noise, mean, colour, *axes)
     pixels = [divmod(pixel, width) for pixel in lone.tolist()]
@@ -78,7 +84,7 @@ def factorise(
     basis = orthonormal(clean.reshape(-1, size), 4 * variance)
     known = noisy.reshape(-1, size), tracked, sketch, scales, *axes
     courses = fit_courses(basis, *known)
-    if how.thorough and how.automatic and scales.size <= _MOST_BINS:
+    if how.thorough and scales.size <= _MOST_BINS:
         basis = orthonormal(np.vstack([basis, faint_images(basis, courses, sketch, scales, *axes)]), 0.0)
         courses = fit_courses(basis, *known)
 
@@ -93,7 +99,6 @@ def factorise(
             own_courses.append(own)
 
     by_bin = (summing(0, height, SKETCH) @ shares @ summing(0, width, SKETCH).T).ravel() * scales[0] ** 2
-    offset, basis, courses = smooth_courses(basis, courses, by_frame, by_bin, colour.ravel(), window, *axes, how.automatic)
-    spectra, courses = crop(mean.reshape(1, size) + offset, basis, courses, variance / 3 * how.automatic, *axes)
-    shape = -1, rows.stop - rows.start, cols.stop - cols.start
+    offset, basis, courses = smooth_courses(basis, courses, by_frame, by_bin, colour.ravel(), window, *axes)
+    spectra, courses = crop(mean.reshape(1, size) + offset, basis, courses, variance / 3, *axes)
     return spectra.reshape(shape), np.vstack([courses, *own_courses]), np.array(positions, np.int32)

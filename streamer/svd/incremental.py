@@ -16,7 +16,7 @@ from streamer.svd.segment import Segment
 class IncrementalSVD:
     """The mean-centred SVD of a denoised movie that arrives in pieces. How it is cut up makes no difference.
 
-    `tile="whole"` gives the classic method, and `rank` fixes the rank of each tile. `fps` sets how far
+    `tile="whole"` takes one SVD of the frame, and `rank` a plain, unfiltered one of that rank. `fps` sets how far
     time courses may be smoothed and how long segments are.
     """
 

@@ -11,7 +11,7 @@ class Options:
     """The engine's settings. The defaults need no tuning."""
 
     tile: int | Literal["whole"] = 64  # the side of a tile in pixels
-    rank: int | None = None  # components in each tile; None chooses them from the data
+    rank: int | None = None  # fixed, for a plain truncated SVD of each tile; None chooses and filters
     threads: int | None = None  # None uses every core
 
     def __post_init__(self) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamer.svd.kernels import entry, kernel
-from streamer.svd.kernels.directions import ROUNDING, eigenvectors, follow, frame_noise, noise_edge, outside, with_row
+from streamer.svd.kernels.directions import MOST_SPREAD, ROUNDING, eigenvectors, follow, frame_noise, noise_edge, outside, with_row
 from streamer.svd.kernels.gather import gather, unstack
 from streamer.svd.kernels.guard import flash, lone_pixel
 from streamer.svd.kernels.products import aligned, copy_into, dot, gram, mix, odd_pitch
@@ -11,7 +11,6 @@ from streamer.svd.kernels.simd import LANES, load, store
 from streamer.svd.kernels.tile import BLOCK, ENERGY, FIELD_RANK, PROBES, ROUGHNESS, SPREAD, Tile, Tiles
 
 _FEW_FRAMES = 16  # fewer cannot tell noise from signal by themselves
-_MOST_SPREAD = 8.0
 _LEAST_NOISE_DIRECTIONS = 6  # with fewer left in a block, they are the tail of the signal
 _MOST_EVENTS = 4  # that the guards add in one block
 
@@ -69,7 +68,7 @@ def _step(
     pixels = area if fine else -(-tile.height // 2) * -(-tile.width // 2)
     habits = tile.habits[int(fine)]
     if habits[SPREAD] == 0:
-        habits[ENERGY], habits[ROUGHNESS], habits[SPREAD] = pixels, np.inf, _MOST_SPREAD
+        habits[ENERGY], habits[ROUGHNESS], habits[SPREAD] = pixels, np.inf, MOST_SPREAD
     noise = _noise_energies(tile, products, checker, pixels, habits)
     directions = _choose(tile, products, noise, pixels, habits, fixed_rank)
 
@@ -200,7 +199,7 @@ def _choose(
     floor = 1e-60
     for t in range(frames):
         floor = max(floor, 2 * ROUNDING * products[t, t])
-    found, spread = follow(part, frames, energy, pixels, min(1.3 * habits[SPREAD], _MOST_SPREAD), floor)
+    found, spread = follow(part, frames, energy, pixels, min(1.3 * habits[SPREAD], MOST_SPREAD), floor)
     if frames >= _FEW_FRAMES:
         habits[SPREAD] = spread
         most = min(awake - (tile.count == 0), tile.height * tile.width)

@@ -115,7 +115,6 @@ def smooth_courses(
     window: np.ndarray,
     down: Axis,
     across: Axis,
-    automatic: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return what the courses' means add to the mean (1, h·w), and the basis and smoothed courses that are left.
 
@@ -130,7 +129,7 @@ def smooth_courses(
         share = dot(basis[k] * basis[k], colour) * (dot(local, by_bin) + max(1 - local.sum(), 0))
         variance = by_frame * np.float32(share)
         smooth_course(courses[k], variance, window)
-        if not automatic or _stands_out(courses[k], variance.sum() / len(variance)):
+        if _stands_out(courses[k], variance.sum() / len(variance)):
             copy_into(basis[count:], basis[k : k + 1])
             copy_into(courses[count:], courses[k : k + 1])
             count += 1

@@ -9,6 +9,7 @@ from streamer.svd.kernels import kernel
 from streamer.svd.kernels.products import copy_into, dot
 
 ROUNDING = 4e-7  # of an entry of the Gram matrix, which is summed in float32
+MOST_SPREAD = 8.0  # what has far fewer independent pixels than that is no sensor's noise
 _EDGE_MARGIN = 1.3  # over the Marchenko–Pastur edge
 
 
@@ -132,8 +133,9 @@ def follow(
         candidate = _strongest(rest, white_edge / 2)
         value = dot((candidate @ rest)[0], candidate[0])
         scatter = (dot(rest.ravel(), rest.ravel()) - value**2) / max((free - 1) * (free - 2), 1)
-        spread = min(max(scatter * pixels / (energy**2 + 1e-300), 1.0), most_spread)
-        if not value > max(noise_edge(energy, frames, pixels / spread), floor):
+        seen = scatter * pixels / (energy**2 + 1e-300)
+        spread = min(max(seen, 1.0), most_spread)
+        if not value > max(noise_edge(energy, frames, pixels / spread) if seen < 3 * MOST_SPREAD else 0, floor):
             break
         directions = with_row(directions, candidate[0])
     if len(directions) > 1:
