@@ -243,7 +243,7 @@ def complete(
     with _opened(given) as ours, _opened(wanted) as theirs, _opened(long) as source:
         basis = shared_basis(ours, theirs, lag_s=lag)
         prediction = basis.predict(source)
-        facts = ("lag_s", "rank", "held_out_frames", "held_out_explained", "held_out_rms")
+        facts = ("lag_s", "rank", "delays_s", "held_out_frames", "held_out_explained", "held_out_rms")
         summary = {name: getattr(basis, name) for name in facts} | {"covered": prediction.covered}
         summary |= {"from": long.name, "pair": [given.name, wanted.name], "caveat": CAVEAT * (lag is None)}
         timing = source.info.model_dump(include={"fps", "clock", "counts_losses"})

@@ -51,7 +51,8 @@ def find_cells(movie: Movie, *, method: Method = "jade") -> list[Cell]:
     """
     if len(movie) < 2:
         return []
-    factor = 1 << max(0, (max(movie.shape[1:]) - 1) // 1024).bit_length()
+    side = max(movie.shape[1:])
+    factor = 1 if side <= 1024 else 2 if side <= 2048 else 4
     cuts = np.linspace(0, len(movie), -(-len(movie) // _STRETCH_FRAMES) + 1).astype(int).tolist()
     found = [
         cell

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, optimize
 
 from streamer.analysis.independent import separate
 from streamer.analysis.spectra import Spectra, power_spectra, times_of
@@ -94,23 +94,21 @@ def epochs(
     images, courses = np.vstack([images, contrast]), np.column_stack([courses, rest @ weights])
     spectra = power_spectra(courses, trials.samples_s)
     components = _describe(trials, images * to_share, courses, p_values, spectra, grid)
-    order = sorted(range(len(components)), key=lambda i: (p_values[i], -components[i].following))
+    ranked = sorted(components, key=lambda c: (c.p_value > alpha, c.sinusoidal, c.p_value, -c.following))
 
-    best, caution = components[order[0]], ""
+    best, caution = ranked[0], ""
     response_map = np.full(movie.shape[1:], np.nan, np.float32)
     response = np.full(len(trials.offsets_s), np.nan)
     if responds := best.p_value <= alpha:
         shape = best.average / best.average[abs(best.average).argmax()]
-        artefacts = p_values > alpha
-        artefacts[-1] = False
-        change = _response(trials, values, shape, images[artefacts], courses[:, artefacts], grid) * to_share
+        doubtful = np.flatnonzero([_is_artefact(one, best, alpha) for one in components[:-1]])
+        change = _response(trials, values, shape, courses[:, doubtful], grid) * to_share
         response_map = _enlarge(change.reshape(grid), movie.shape[1:])
         response = shape * change[abs(change).argmax()]
         if best.sinusoidal:
             caution = "The response is a sinusoid at the stimulus rate, as a pulse in step with it would be."
     average = (trials.average(values) * to_share).reshape(-1, *grid).astype(np.float32)
-    ranked = [components[i] for i in order]
-    return Epochs(trials, average, ranked, responds, best.p_value, response_map, response, caution)
+    return Epochs(trials, average, ranked, responds, float(p_values.min()), response_map, response, caution)
 
 
 def _noise_of_bins(noise: np.ndarray) -> np.ndarray:
@@ -152,7 +150,7 @@ def _test(
     """
     smooth = ndimage.gaussian_filter(rest.reshape(-1, *grid), (0, 0.6, 0.6)).reshape(len(rest), -1)
     series = trials.cut(np.hstack([courses * candidates, smooth]).astype(np.float32))
-    signs = np.random.default_rng(0).choice(np.float32([-1, 1]), (_FLIPS + 1, len(series)))
+    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (_FLIPS + 1, len(series)))
     signs[0] = 1
     windows, observed, largest = _windows(trials.offsets_s), [], np.zeros(len(signs), np.float32)
     for window in windows.astype(np.float32):
@@ -194,26 +192,32 @@ def _describe(
     ]
 
 
+def _is_artefact(component: Component, best: Component, alpha: float) -> bool:
+    """An artefact can be significant too: by keeping step, or by holding a little of the response."""
+    lesser = component.following < best.following / 2 or (component.sinusoidal and not best.sinusoidal)
+    return lesser or component.p_value > alpha
+
+
 def _response(
-    trials: Trials,
-    values: np.ndarray,
-    shape: np.ndarray,
-    images: np.ndarray,
-    courses: np.ndarray,
-    grid: tuple[int, ...],
+    trials: Trials, values: np.ndarray, shape: np.ndarray, artefacts: np.ndarray, grid: tuple[int, ...]
 ) -> np.ndarray:
-    """Return how much of the time course `shape` each bin shows, less the artefacts `courses @ images`."""
-    weights = (shape - shape.mean()) / np.sum((shape - shape.mean()) ** 2)
-    error = np.linalg.norm(weights) / np.sqrt(trials.samples.size / len(weights))
-    leaks = weights @ trials.cut(courses)
-    change = weights @ trials.cut(values).mean(axis=0) - leaks.mean(axis=0) @ images
-    # An artefact's course holds whatever of the response resembles its image, so too much went with it.
-    # The bins that do not respond tell how much; it cannot be more than the course's standard error allows.
-    limit, excess = 3 * leaks.std(axis=0, ddof=1) / np.sqrt(len(leaks)), np.zeros(len(images))
-    for _ in range(10 if len(images) else 0):
-        trust = 1 / np.hypot(1, (change - excess @ images) / (2 * error))
-        excess = np.clip(np.linalg.lstsq((images * trust).T, change * trust)[0], -limit, limit)
-    return _shrink(change - excess @ images, error, grid)
+    """Return how much of the time course `shape` (L,) each bin shows, beside the `artefacts` (n, k)."""
+    shape, cut = shape - shape.mean(), trials.cut(artefacts)
+    cut -= cut.mean(axis=1, keepdims=True)
+    design = np.column_stack([np.tile(shape, len(cut)), cut.reshape(len(cut) * len(shape), -1)])
+    fitted = np.linalg.pinv(design).astype(np.float32) @ trials.cut(values).reshape(len(design), -1)
+    change, images = fitted[0], fitted[1:]
+    error = 1 / np.linalg.norm(shape) / np.sqrt(trials.samples.size / len(shape))
+    # Unmixing cannot tell what an artefact did in step with the stimulus by chance, so some of its image
+    # is still in the map. The bins that do not respond tell how much; the trials' scatter sets a limit.
+    leaks = shape @ cut / (shape @ shape)
+    limit = 4 * leaks.std(axis=0, ddof=1) / np.sqrt(len(leaks)) + abs(leaks.mean(axis=0)) + 1e-9
+    rest, trust = change, np.ones(len(change))
+    for _ in range(15 if len(images) else 0):
+        fit = optimize.lsq_linear((images * trust).T, change * trust, (-limit, limit), "bvls")
+        rest = change - fit.x @ images
+        trust = 1 / np.hypot(1, rest / (2 * error))
+    return _shrink(rest, error, grid)
 
 
 def _shrink(change: np.ndarray, error: float, grid: tuple[int, ...]) -> np.ndarray:

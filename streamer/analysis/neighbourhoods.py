@@ -42,7 +42,7 @@ def neighbourhoods(movie: Movie, frames: slice, factor: int) -> Iterator[Neighbo
     tiles = list(_tiles(movie, frames, factor))
     edges = [-(-cut(side, _HALF_WINDOW * factor, 0, SKETCH).edges // factor) for side in movie.shape[1:]]
     spans = [[slice(int(e[i]), int(e[: i + 3][-1])) for i in range(max(len(e) - 2, 1))] for e in edges]
-    for box in product(*spans):
+    for box in product(spans[0], spans[1]):
         parts = [(tile, shared) for tile in tiles if (shared := overlap(tile.box, box))]
         courses = np.hstack([tile.courses for tile, _ in parts])
         images = np.zeros((courses.shape[1], *(span.stop - span.start for span in box)), np.float32)

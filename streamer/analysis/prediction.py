@@ -32,7 +32,7 @@ class Prediction:
         """Yield the movie as a recording stores it. Nothing was left out as noise, so residuals are zero."""
         height, width = self.mean.shape
         edges = [cut(side, _TILE, 0, SKETCH).edges for side in (height, width)]
-        root = np.linalg.qr(self.coefficients.astype(float) / np.sqrt(len(self.coefficients)), "r")
+        root = np.linalg.qr(self.coefficients.astype(float) / np.sqrt(len(self.coefficients))).R
         tiles = [(place, *self._tile(place, root)) for place in tile_slices(*edges)]
         step, lone = coarse_frames(fps), np.zeros(0, np.int32)
         parts = -(-len(self.coefficients) // _SEGMENT_FRAMES)

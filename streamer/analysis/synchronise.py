@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft
+from scipy.interpolate import Akima1DInterpolator
 
 from streamer.analysis.spectra import times_of, usual_step_s
 from streamer.svd.movie import Movie
@@ -46,8 +48,6 @@ def align_traces(
     max_lag_s: float | None = None,
 ) -> Alignment:
     """Align two traces, each (T,) with its times. At least half of the shorter must overlap."""
-    from scipy.signal import correlate
-
     if min(len(first), len(second)) < _LEAST_FRAMES:
         raise ValueError(f"each recording needs at least {_LEAST_FRAMES} frames to be aligned")
     if max_lag_s is not None and not max_lag_s > 0:
@@ -58,7 +58,9 @@ def align_traces(
     b, has_b = _resample(second, second_s, step_s, intervals_s[1])
 
     def sums(of_a: np.ndarray, of_b: np.ndarray) -> np.ndarray:
-        return correlate(of_b, of_a, method="fft")
+        # scipy.signal.correlate would take longer to import than all of this takes to run.
+        size = next_fast_len(lags := len(of_a) + len(of_b) - 1, real=True)
+        return irfft(rfft(of_a[::-1], size) * rfft(of_b, size), size)[:lags]
 
     # Pearson's r over just the samples that both have at each lag (Padfield 2012).
     count = np.maximum(sums(has_a, has_b), 1)
@@ -92,8 +94,6 @@ def _resample(
     trace: np.ndarray, times_s: np.ndarray, step_s: float, interval_s: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the trace without its drift, at variance 1, on the common clock, and 1 where it has frames."""
-    from scipy.interpolate import Akima1DInterpolator
-
     trace = trace - np.polynomial.Polynomial.fit(times_s, trace, 1)(times_s)
     fine_s = np.minimum(np.arange(times_s[0], times_s[-1], step_s), times_s[-1])
     before = np.minimum(np.searchsorted(times_s, fine_s, "right"), len(times_s) - 1) - 1

@@ -48,11 +48,11 @@ class Trials:
         """
         scaled = np.interp(self.samples_s, self.samples_s[[0, -1]], [-1, 1])
         curves = np.polynomial.legendre.legvander(scaled, min(3, max(1, len(self.samples) // 4)))
-        means = [
+        of_curves, of_values = [
             np.stack([series[trial.ravel()].mean(axis=0) for trial in self.samples])
             for series in (curves, values)
         ]
-        rest = values - (curves @ np.linalg.lstsq(*means)[0]).astype(values.dtype)
+        rest = values - (curves @ np.linalg.lstsq(of_curves, of_values)[0]).astype(values.dtype)
         return rest - rest.mean(axis=0)
 
 

@@ -60,6 +60,14 @@ def test_a_response_of_the_whole_field_survives_bleaching(shape):
     np.testing.assert_allclose(result.response_map, 0.003, rtol=0.4)
 
 
+def test_a_lamp_that_wanders_in_step_by_chance_stays_out_of_the_map():
+    lamp = 0.01 * np.random.default_rng(3).normal(size=(400, 1, 1)) + 0.001 * STIMULUS
+    bar = np.zeros((48, 64))
+    bar[16:32] = -0.003
+    result = epochs(movie_with(lamp + bar * STIMULUS), ONSETS_S, fps=2)
+    np.testing.assert_allclose(result.response_map[[4, 24, 44]].mean(axis=1), [0, -0.003, 0], atol=5e-4)
+
+
 def test_a_sinusoid_at_the_stimulus_rate_counts_but_with_a_caution():
     result = epochs(movie_with(0.01 * np.sin(0.2 * np.pi * TIMES_S)[:, None, None]), ONSETS_S, fps=2)
     assert result.responds

@@ -5,7 +5,7 @@ from benchmarks.analysis_accuracy import explained, recorded
 from simulators import Simulation
 from simulators.rhythm import TICK_S, Rhythm, Train, Transient
 from streamer.analysis import prediction as prediction_module
-from streamer.analysis.completion import shared_basis, transfer_matrix
+from streamer.analysis.completion import shared_basis, transfer_matrices
 from streamer.analysis.synchronise import align_traces, synchronise
 from streamer.svd.movie import Movie
 from tests.analysis.conftest import PAIR
@@ -59,7 +59,7 @@ def test_the_fit_is_exact_where_the_transpose_of_half_a_basis_is_not():
     hidden = rng.normal(size=(100, 3))
     hidden -= hidden.mean(axis=0)
     a, b = hidden @ rng.normal(size=(3, 5)), hidden @ rng.normal(size=(3, 7))
-    np.testing.assert_allclose(a @ transfer_matrix(a, b, 3), b, atol=1e-9)
+    np.testing.assert_allclose(a @ transfer_matrices(a, b, [3])[0], b, atol=1e-9)
     basis = np.linalg.svd(np.hstack([a, b]))[2][:3]
     assert explained(a @ basis[:, :5].T @ basis[:, 5:], b) < 0.8
 
@@ -74,6 +74,14 @@ def test_bright_field_is_predicted_from_fluorescence_and_survives_storing(rec, l
     stored = Movie(list(prediction.segments(50)))
     assert explained(stored[:], prediction[:]) > 0.999
     np.testing.assert_allclose(stored.coarse()[0].mean(), prediction[:].mean(), rtol=1e-4)
+
+
+def test_contraction_is_predicted_from_the_calcium_before_it_when_the_dye_shows_no_motion(rec, lamp):
+    dye = Simulation("wave", **PAIR, crossing_s=0)  # one component, which cannot tell rise from fall
+    with recorded(dye, 400) as given, recorded(dye, 400, first=1000) as long:
+        basis = shared_basis(given, rec("brightfield"), lag_s=0)
+        assert explained(basis.predict(long)[:], lamp.clean_movie(range(1000, 1400))) > 0.85
+    assert len(basis.delays_s) > 1
 
 
 def test_the_two_kinds_may_differ_in_size_and_rate(rec):
