@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streamer.cardiac.timeline import Timeline
+from streamer.cardiac.timeline import Timeline, box_mean
+from streamer.cardiac.tissue import undrifted
 from streamer.cardiac.upstrokes import Upstrokes, find_upstrokes
 
 _TOGETHER = 0.4  # the mean's change over the pixels' own
@@ -45,12 +46,22 @@ def choose_trace(
             continue
         agreed = polarity or _vote(pixels, max(1, found.width // 3))
         coherent = together and (weights is None or abs(weights.sum()) > _TOGETHER * np.abs(weights).sum())
+        if coherent and not agreed and _is_flicker(mean, found.width):
+            break
         if agreed and found.sign != agreed and (coherent or polarity):
             found = find_upstrokes(trace, timeline.breaks, sign=agreed)
         if found.sign:
             recipe = replace(recipe, direction=found.sign, polarity=agreed or found.sign)
             return replace(recipe, contraction=not (coherent or agreed)), found
     return BeatTrace(), Upstrokes()
+
+
+def _is_flicker(mean: np.ndarray, width: int) -> bool:
+    """Say whether the field's mean is a faint sine wave, as from a lamp. A beat's slopes are less even."""
+    level = box_mean(mean, width // 2)
+    change = undrifted((level[width:] - level[:-width])[:, None])[:, 0]
+    variance = np.mean(change**2)
+    return bool(np.mean(change**4) < 1.65 * variance**2 and variance < (0.02 * mean.mean()) ** 2)
 
 
 def _changes(pixels: np.ndarray, timeline: Timeline) -> np.ndarray:

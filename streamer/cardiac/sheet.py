@@ -112,6 +112,8 @@ class Sheet:
         own, ms = measured(flat), 1000 * aligned.timeline.step_s * aligned.step
         if (left_out := 1 - len(pixels) / self.tissue.sum()) >= 0.005:
             remark += f" {left_out:.0%} of the tissue is left out as {lacking}."
+        if status.contraction:
+            remark += " The signal is motion, so a single pixel's times depend on the texture that passes it."
         self._result = replace(self._result, note=remark.strip())
         for key, name in (
             ("catd80", "duration80"),

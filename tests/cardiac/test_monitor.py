@@ -49,6 +49,13 @@ def test_beats_show_when_drift_is_the_first_component():
     assert status_of(movie, times_s).beat_count == 9
 
 
+@pytest.mark.parametrize(("scene", "beats"), [("quiet", 0), ("wave", 9)])
+def test_a_flickering_lamp_gives_no_beats_and_hides_none(scene, beats):
+    sim, _, times_s = filmed(scene, photons=1000)
+    frames = sim.movie(len(times_s)) * (1 + 0.01 * np.sin(2 * np.pi * 7.3 * times_s))[:, None, None]
+    assert status_of(denoised(frames.astype("f4")), times_s).beat_count == beats
+
+
 def test_segment_joins_and_checkpoints_change_no_beat():
     sim, movie, times_s = filmed("wave")
     whole, frames = status_of(movie, times_s), sim.movie(len(times_s))
