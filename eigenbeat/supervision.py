@@ -154,7 +154,7 @@ class Chain:
     ) -> None:
         endpoint = endpoint or _private_endpoint(stack)
         self._children: list[_Child] = []
-        stack.callback(self.end)
+        stack.callback(self._end)
         self.consumer = self._start("consumer", partial(_consume, endpoint, plan))
         self.viewer = self._start("viewer", partial(_view, endpoint)) if window else None
         self.producer = self._start("producer", partial(_produce, opener, endpoint, limit))
@@ -176,13 +176,19 @@ class Chain:
         """Why the run cannot go on. The viewer's failure is no reason."""
         return self.consumer.failure or self.producer.failure
 
-    def end(self) -> None:
-        """Stop the source, let the consumer finish the file, and only then close the window."""
+    def finish(self) -> None:
+        """Stop the source, wait for the consumer to finish the file, and only then close the window."""
         for child in self._children:
             if child.name != "viewer":
                 child.tell("")
         for child in self._children:
             child.tell("")
+            if child.name == "consumer":
+                child.join()
+
+    def _end(self) -> None:
+        self.finish()
+        for child in self._children:
             child.join()
 
     def summary(self) -> Summary:
@@ -243,7 +249,7 @@ def run(
                         lines.append(f"No window: {chain.viewer.failure}. The run goes on; Ctrl-C ends it.")
                         unseen.set()
             finally:
-                chain.end()
+                chain.finish()
     return chain.summary()
 
 

@@ -48,8 +48,9 @@ def state_lines(state: State) -> list[str]:
     rate = f" at {60_000 / np.median(cycles_ms):.0f} a minute" if cycles_ms else ""
     gauge = cardiac.gauge
     return [
-        ", ".join([f"{doing}: {status.seconds:.1f} s", f"{status.frames} frames", *disk]),
+        f"{doing}: {status.seconds:.1f} s, {status.frames} frames",
         ", ".join(flow),
+        ", ".join(disk),
         f"Beats: {cardiac.beat_count}{rate}, modes above the noise: {gauge.modes}",
         f"Enough cycles: {gauge.progress:.0%}, {gauge.reason}",
     ]

@@ -120,7 +120,8 @@ class Consumer:
         watches = [viewer.watch for viewer in self._viewers.values()]
         bins = [screen_bin(stage.info.shape, w.size) for w in watches if w.follows_frames and stage.info]
         stage.present, self._scribe.look_bin = bool(bins), min(bins, default=None)
-        hurry = self._scribe.hurry = self._health.overloaded
+        self._health.weigh_load()
+        hurry = self._scribe.hurry
         if take:
             take.measures.show_maps(any(watch.maps for watch in watches) and not hurry)
         with self._health.optional():

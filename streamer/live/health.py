@@ -27,13 +27,12 @@ class Health:
         self._disk_due, self._bytes_on_disk = 0.0, 0
         self._free_bytes: int | None = None
 
-    @property
-    def overloaded(self) -> bool:
-        """Whether more waits than the closing of a segment explains, so that optional work must give way."""
-        receiver, scribe = self._receiver, self._scribe
-        if receiver.info is None:
-            return False
-        return self._backlog > 1.5 * receiver.info.fps + 2 or 2 * scribe.waiting_bytes > receiver.buffer_bytes
+    def weigh_load(self) -> None:
+        """Have optional work give way once more waits than the closing of a segment explains."""
+        scribe, info = self._scribe, self._receiver.info
+        half_full = 2 * scribe.waiting_bytes > self._receiver.buffer_bytes
+        allowed_s = 0.5 if scribe.hurry else 1.5  # apart, or it would flicker
+        scribe.hurry = info is not None and (half_full or self._backlog > allowed_s * info.fps + 2)
 
     @property
     def _backlog(self) -> int:
@@ -111,7 +110,7 @@ class Health:
             warnings.append(f"{cause}: no frame for {receiver.idle_s:.0f} s.")
         if take and take.dropped:
             warnings.append(f"FRAMES LOST: {take.dropped} so far ({take.last_cause}).")
-        if self.overloaded:
+        if self._scribe.hurry:
             share = self._scribe.waiting_bytes / receiver.buffer_bytes
             warnings.append(
                 f"Falling behind: the buffer is {share:.0%} full, and the display is slowed to catch up. "

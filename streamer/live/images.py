@@ -78,7 +78,7 @@ class Painter:
     def dff(self, denoised: np.ndarray, baseline: np.ndarray, bin: int, *, note: str = "") -> Picture:
         """Return ΔF/F in percent of `baseline` less the dark offset, and NaN where there is no light."""
         light = baseline - np.float32(self._dark_offset or 0)
-        dim = max(0.02 * float(light[::4, ::4].max()), 0.0)
+        dim = max(0.1 * float(np.quantile(light[::4, ::4], 0.98)), 0.0)  # its noise would set the contrast
         values = 100 * (denoised - baseline) / np.where(light > dim, light, np.float32(np.nan))
         if self._dark_offset is None:
             note = f"{note} The dark offset is unknown, so the true ΔF/F is larger.".strip()

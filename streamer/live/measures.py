@@ -35,7 +35,7 @@ class Measures:
         self._settings = info.model_dump(include=facts) | settings
         self._closed: tuple[tuple[Any, np.ndarray], ...] = ()
         self._checkpoints: deque[tuple[Any, ...]] = deque(maxlen=1)  # the one that waits
-        self._wake, self._rested = threading.Event(), 0.0
+        self._wake, self._rested, self._unjudged = threading.Event(), 0.0, False
 
     @cached_property
     def _monitor(self) -> "Monitor":
@@ -44,7 +44,7 @@ class Measures:
         return Monitor(most_beats=200, **self._settings)
 
     def update(self, segment: Any, times_s: np.ndarray, closed: bool, modes: int) -> None:
-        """Queue a segment, in place of a checkpoint that is still waiting."""
+        """Take a segment, in place of a checkpoint that is still waiting."""
         self.segments = (*self._closed, (segment, times_s))
         if closed:
             self._closed = self.segments[-1:]
@@ -52,6 +52,12 @@ class Measures:
             self._next_in_turn(lambda: self._update(segment, times_s, True, modes))
         else:
             self._checkpoints.append((segment, times_s, False, modes))
+            self._unjudged = True
+
+    def judge(self) -> None:
+        """Have any new checkpoint judged. Unlike a closed segment, that can wait."""
+        if self._unjudged:
+            self._unjudged = False
             self._submit(partial(self._take_checkpoint, self._checkpoints, self._wake))
 
     def mark(self, time_s: float, text: str) -> None:

@@ -150,7 +150,7 @@ class Scribe:
         from streamer.recording.recorder import Recorder
 
         def on_segment(segment: Any, times_s: np.ndarray, closed: bool) -> None:
-            if take.recorder and (closed or not self.hurry):
+            if take.recorder:
                 take.measures.update(segment, times_s, closed, take.recorder.engine.spectrum.rank)
             _note_measures(take)
 
@@ -170,9 +170,8 @@ class Scribe:
                     on_segment=on_segment,
                 )
             except UserError as error:
-                if as_given or not isinstance(
-                    error.__cause__, FileExistsError
-                ):  # else another run was quicker
+                another_run_was_quicker = isinstance(error.__cause__, FileExistsError)
+                if as_given or not another_run_was_quicker:
                     take.path = None
                     raise
         take.recorder.note("cardiac", plan.cardiac)
@@ -183,6 +182,7 @@ class Scribe:
         if isinstance(item, Frame):
             take.times_s.append(item.time_s)
             number, time_s = item.number - (take.first or 0), item.time_s - (take.origin_s or 0)
+            recorder.checkpoints_wait = self.hurry and not take.path  # a preview has nothing to lose
             recorder.append(Frame(number, time_s, item.pixels))
             self._look(take, recorder)
         elif isinstance(item, Gap):
@@ -199,6 +199,8 @@ class Scribe:
         else:
             recorder.tick()
             self._look(take, recorder)
+        if not self.hurry:
+            take.measures.judge()
 
     def _look(self, take: Take, recorder: "Recorder") -> None:
         engine, bin, old = recorder.engine, self.look_bin, take.look

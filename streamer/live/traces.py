@@ -61,12 +61,11 @@ def delay_ms(times_s: np.ndarray, field: np.ndarray, region: np.ndarray) -> floa
     ours, theirs = (
         [b.activation_s for b in measure_trace(x[known], times_s[known])] for x in (region, field)
     )
-    if not ours or not theirs:
+    if min(len(ours), len(theirs)) < 3 or abs(len(ours) - len(theirs)) > 1 + len(theirs) // 10:
         return math.nan
     lags = np.subtract.outer(ours, theirs)
     lags = lags[np.arange(len(ours)), np.abs(lags).argmin(1)]
-    cycle_s = np.median(np.diff(theirs)) if len(theirs) > 1 else 1.0
-    steady = np.median(np.abs(lags - np.median(lags))) < 0.05 * cycle_s
+    steady = np.quantile(np.abs(lags - np.median(lags)), 0.8) < 0.05 * np.median(np.diff(theirs))
     return 1000 * float(np.median(lags)) if steady else math.nan
 
 

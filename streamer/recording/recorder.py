@@ -53,6 +53,7 @@ class Recorder:
         self.path, self.info = None if path is None else Path(path), info
         self.engine = Engine(info.shape, info.fps, options)
         self.frames = 0  # appended so far
+        self.checkpoints_wait = False
         self._on_segment, self._refine = on_segment, refine
         self._interval_s = checkpoint_interval_s(info.height * info.width) if live else math.inf
         self._log = Log(0)
@@ -108,7 +109,7 @@ class Recorder:
         # By the frames' clock, so that catching up on a backlog makes no extra checkpoints.
         if segment:
             self._close_segment(segment)
-        elif self._seconds_since(self._checkpointed) >= self._interval_s:
+        elif not self.checkpoints_wait and self._seconds_since(self._checkpointed) >= self._interval_s:
             self._checkpoint()
         if self.engine.frames == self.frames and self._seconds_since(self._sampled) >= SPECTRUM_INTERVAL_S:
             self._sample_spectrum()

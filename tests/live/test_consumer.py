@@ -141,7 +141,8 @@ def test_pictures_traces_regions_and_evidence_match_the_tissue(bench, wave):
     first = np.linalg.eigh(flat @ flat.T)[1][:, -1]
     assert abs(np.corrcoef(new.trace.values, first)[0, 1]) > 0.99
     assert np.corrcoef(new.trace.values, clean.mean((1, 2)))[0, 1] > 0.9
-    assert new.component.signal and new.spectrum.rank >= 1 and new.cardiac.beat_count >= 8
+    assert new.component.signal and new.spectrum.rank >= 1
+    rig.state(lambda s: 8 <= s.cardiac.beat_count <= len(simulation.beat_times_s(6.4)))
 
     boxes = {"left": np.s_[24:40, 16:28], "right": np.s_[24:40, 68:80]}
     for name, (y, x) in boxes.items():

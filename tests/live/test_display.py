@@ -55,7 +55,8 @@ def test_delay_is_found_between_frames_and_withheld_for_a_region_out_of_step():
         return (1 - np.exp(-((age / 0.03) ** 2))) * np.exp(-age / 0.15)
 
     assert delay_ms(times, beats(1, 0), beats(1, 0.034)) == pytest.approx(34, abs=2)
-    assert np.isnan(delay_ms(times, beats(1, 0), beats(0.73, 0)))
+    for frames in (150, 250, 350, 1000):
+        assert np.isnan(delay_ms(times[:frames], beats(1, 0)[:frames], beats(0.73, 0)[:frames]))
 
 
 def test_the_image_modes():
