@@ -11,3 +11,10 @@ atexit.register(_settings_folder.cleanup)
 os.environ["XDG_CONFIG_HOME"] = _settings_folder.name
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart():
+    """Compile the engine once, before the workers start, so that no test has to wait for it."""
+    from streamer.svd.engine import warm_up
+
+    warm_up()
