@@ -50,9 +50,8 @@ def main() -> None:
         times_s = np.arange(len(frames)) / fps
         found = study(IncrementalSVD(fps=fps).partial_fit(frames).movie_, times_s, Settings(fps=fps))
         status, alternans = found.status, found.conditions[0].maps.maps["alternans"].values
-        print(
-            f"{name}\n  known: {known}\n  found: {status.beat_count} beats, polarity {status.polarity}, at frames"
-        )
+        print(f"{name}\n  known: {known}")
+        print(f"  found: {status.beat_count} beats, polarity {status.polarity}, at frames")
         print(
             "   ", *(f"{fps * beat.activation_s:.1f} {' '.join(beat.flags)}".strip() for beat in status.beats)
         )

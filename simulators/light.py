@@ -57,7 +57,7 @@ class _Lookup:
         delays = np.rint(np.broadcast_to(delay_s, lit.shape)[self.box] / TICK_S).astype(np.int64)
         kinds = np.broadcast_to(layer.kind, lit.shape)[self.box]
         used = np.bincount(kinds.ravel()) > 0
-        self.signals = [layer.signals[kind] for kind in np.flatnonzero(used)]
+        self.signals = [layer.signals[kind] for kind in np.flatnonzero(used).tolist()]
         self.latest = int(delays.max())
         self.ticks, self.length = ticks, ticks + int(np.ptp(delays))
         self.index = ((np.cumsum(used) - 1)[kinds] * self.length + self.latest - delays).astype(np.uint32)

@@ -39,9 +39,18 @@ class Physiology:
     motion_px: float | None = None  # at the frame's edge; by default 0.6% of the longer side, at least 1.5
 
     def __post_init__(self) -> None:
-        limits = {"period_s": (0.02, 60), "amplitude": (0, 100), "interval_cv": (0, 1), "alternans": (0, 1)}
-        limits |= {"amplitude_cv": (0, 1), "crossing_s": (0, 10), "bleach_s": (0.01, math.inf)}
-        limits |= {"event_beat": (0, 1e6), "event_size": (0, 100), "motion_px": (0, 1000)}
+        limits = {
+            "period_s": (0.02, 60),
+            "amplitude": (0, 100),
+            "interval_cv": (0, 1),
+            "amplitude_cv": (0, 1),
+            "crossing_s": (0, 10),
+            "bleach_s": (0.01, math.inf),
+            "alternans": (0, 1),
+            "event_beat": (0, 1e6),
+            "event_size": (0, 100),
+            "motion_px": (0, 1000),
+        }
         for name, (low, high) in limits.items():
             if (value := getattr(self, name)) is not None and not low <= value <= high:
                 raise ValueError(f"{name} is {value}; it must be from {low:g} to {high:g}")

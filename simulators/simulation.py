@@ -69,7 +69,7 @@ class Simulation:
 
     def beat_times_s(self, seconds: float) -> np.ndarray:
         """Return when each beat of the first `seconds` reaches its first pixel, premature ones too."""
-        paced = self.scene.rhythm.beats(0, seconds)[1] if self.scene.rhythm else []
+        paced = self.scene.rhythm.beats(0, seconds)[1] if self.scene.rhythm else np.zeros(0)
         early = [event.time_s for event in self.events if event.kind == "premature"]
         return np.sort([*paced, *(time_s for time_s in early if time_s < seconds)])
 

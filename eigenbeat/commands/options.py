@@ -9,7 +9,10 @@ from streamer.svd.options import Options
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
 Tile = Annotated[str, typer.Option(help="Side of a tile in pixels, or 'whole' for one SVD of the frame.")]
-Rank = Annotated[int | None, typer.Option(help="Components in each tile, up to 200. Default: from the data.")]
+Rank = Annotated[
+    int | None,
+    typer.Option(help="A plain SVD of each tile with this many components, up to 200, and no filters."),
+]
 
 
 def engine_options(tile: str, rank: int | None, threads: int | None = None) -> Options:

@@ -10,13 +10,23 @@ from streamer.svd.factorise import Treatment, factorise
 from streamer.svd.grid import COARSE, SKETCH, Cuts, tile_slices
 from streamer.svd.kernels.history import sketches, statistics
 from streamer.svd.kernels.tile import Tiles
-from streamer.svd.rounding import Rounded, coarse_counts, coarse_frames, factor_fields, round_tile, rounding_steps, summing
+from streamer.svd.rounding import (
+    Rounded,
+    coarse_counts,
+    coarse_frames,
+    factor_fields,
+    round_tile,
+    rounding_steps,
+    summing,
+)
 from streamer.svd.segment import Segment, to_codes
 
 Spread = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]  # `map`, over threads
 
 
-def close_segment(tiles: Tiles, cuts: tuple[Cuts, Cuts], spread: Spread, start: int, frames: int, how: Treatment) -> Segment:
+def close_segment(
+    tiles: Tiles, cuts: tuple[Cuts, Cuts], spread: Spread, start: int, frames: int, how: Treatment
+) -> Segment:
     """Return the segment that the tiles hold."""
     places = tile_slices(cuts[0].edges, cuts[1].edges)
     binned_places = tile_slices(*(-(-side.bin_edges // SKETCH) for side in cuts))
@@ -55,7 +65,9 @@ def close_segment(tiles: Tiles, cuts: tuple[Cuts, Cuts], spread: Spread, start: 
         top=peak.max().reshape(1),
         at_top=np.packbits(peak == peak.max()),
         coarse_frames=step,
-        residual_rms=np.ldexp(np.rint(fraction * 256) / 256, exponent).astype(np.float32),  # short, to pack well
+        residual_rms=np.ldexp(np.rint(fraction * 256) / 256, exponent).astype(
+            np.float32
+        ),  # short, to pack well
         **factor_fields(list(rounded), counts, raw_sums),
     )
 

@@ -22,10 +22,14 @@ def compile_kernels() -> None:
     """Return at once if Numba's cache has them."""
     if _IS_OTHER_HALF in os.environ or any(Path(pack.stats.cache_path).glob("packing.pack-*.nbi")):  # type: ignore[attr-defined]
         return
-    logging.getLogger("eigenbeat").warning("Compiling the engine. This happens once, and takes about a minute.")
+    logging.getLogger("eigenbeat").warning(
+        "Compiling the engine. This happens once, and takes about a minute."
+    )
     environment = os.environ | {_IS_OTHER_HALF: "1", "PYTHONPATH": os.pathsep.join(sys.path)}
     quiet = subprocess.DEVNULL  # whatever fails there is compiled here later, and fails in view
-    with subprocess.Popen([sys.executable, "-c", _OTHER_HALF], env=environment, stdin=quiet, stdout=quiet, stderr=quiet):
+    with subprocess.Popen(
+        [sys.executable, "-c", _OTHER_HALF], env=environment, stdin=quiet, stdout=quiet, stderr=quiet
+    ):
         side = cut(COARSE, COARSE, 0, COARSE)
         tiles = new_tiles(side.windows, side.edges, side.windows, side.edges, 1)
         absorb_blank(tiles)

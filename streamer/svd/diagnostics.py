@@ -10,7 +10,7 @@ _STRUCTURE_Z = 4.0
 
 @dataclass(frozen=True)
 class Periodogram:
-    """A normalised cumulative periodogram. White noise keeps within `limit` of the diagonal 95 times in 100."""
+    """A normalised cumulative periodogram. 95% of white noise keeps within `limit` of the diagonal."""
 
     frequencies: np.ndarray  # cycles a frame, up to 0.5
     cumulative: np.ndarray  # rises to 1
@@ -86,4 +86,6 @@ class Verdict:
 
 def judge(image: np.ndarray, time_course: np.ndarray, singular_value: float, noise_edge: float) -> Verdict:
     """Run the three tests on one component."""
-    return Verdict(bool(singular_value > noise_edge), cumulative_periodogram(time_course), image_structure(image))
+    return Verdict(
+        bool(singular_value > noise_edge), cumulative_periodogram(time_course), image_structure(image)
+    )

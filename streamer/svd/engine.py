@@ -28,7 +28,9 @@ _SEGMENT_SECONDS = 30
 _SEGMENT_FRAMES = (1024, 16384)
 _SKETCH_BYTES = 450e6  # shortens the segments of large frames: to 13 s for the full sensor
 _MOST_RANK = 96  # of a tile; beyond it the segment closes, and the tile begins again
-_OVERLAP_PIXELS_A_SECOND = 150e6  # overlap hides the tiles' borders for a third more work, which a faster camera leaves no time for
+_OVERLAP_PIXELS_A_SECOND = (
+    150e6  # overlap hides the tiles' borders for a third more work, which a faster camera leaves no time for
+)
 _BATCH_PIXELS = 2**17  # the tiles that one call absorbs
 
 
@@ -86,7 +88,7 @@ class Engine:
         return self._close() if overgrown or self.frames - self._start == self._capacity else None
 
     def checkpoint(self) -> Segment | None:
-        """Return the open segment so far, filtered less thoroughly. A slow camera's waiting frames are in it."""
+        """Return the open segment so far, filtered in haste. A slow camera's waiting frames are in it."""
         return self._open_segment(thorough=False, with_waiting=self.fps < 2 * BLOCK)
 
     def peek(self) -> Segment | None:
@@ -105,7 +107,9 @@ class Engine:
 
     def _spread(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         with _blas().limit(limits=1):
-            return list(self._pool.map(function, items) if self._pool and len(items) > 1 else map(function, items))
+            return list(
+                self._pool.map(function, items) if self._pool and len(items) > 1 else map(function, items)
+            )
 
     def _absorb(self, tiles: Tiles) -> tuple[np.ndarray, float, int]:
         frames = self._waiting
@@ -125,7 +129,9 @@ class Engine:
         products, noise, ranks = zip(*shares, strict=True)
         if np.isnan(sum(noise)):
             span = f"{self.frames} to {self.frames + len(frames) - 1}"
-            raise ValueError(f"frames {span} hold NaN, infinity or values beyond 1e15; replace or rescale them")
+            raise ValueError(
+                f"frames {span} hold NaN, infinity or values beyond 1e15; replace or rescale them"
+            )
         return np.sum(products, axis=0), sum(noise), max(ranks)
 
     def _absorb_waiting(self) -> None:
@@ -149,7 +155,11 @@ class Engine:
         assert segment
         # A basis of which the segment used little is mostly left over from another scene.
         used = segment.ranks.astype(np.intp) + segment.lone_counts
-        most = np.full_like(used, self._options.rank) if self._options.rank else np.minimum(used * 3 // 2 + 4, _MOST_RANK)
+        most = (
+            np.full_like(used, self._options.rank)
+            if self._options.rank
+            else np.minimum(used * 3 // 2 + 4, _MOST_RANK)
+        )
         begin_segments(self._tiles, most)
         self._start = self.frames
         return segment

@@ -73,14 +73,18 @@ def factorise(
     shape = -1, rows.stop - rows.start, cols.stop - cols.start
     if not how.automatic:
         basis = orthonormal(noisy.reshape(-1, size), 0.0)
-        spectra, courses = crop(mean.reshape(1, size), basis, basis @ noisy.reshape(-1, size).T @ tracked, 0.0, *axes)
+        spectra, courses = crop(
+            mean.reshape(1, size), basis, basis @ noisy.reshape(-1, size).T @ tracked, 0.0, *axes
+        )
         return spectra.reshape(shape), courses, lone
     if how.thorough:
         refine_images(noisy, clean, noise, mean, colour, *axes)
     pixels = [divmod(pixel, width) for pixel in lone.tolist()]
     dots = [np.outer(cosines(height)[:, y], cosines(width)[:, x]).ravel() for y, x in pixels]
     for (y, x), dot, values in zip(pixels, dots, lone_values, strict=True):
-        sketch[:, y // SKETCH * -(-width // SKETCH) + x // SKETCH] -= (values - noisy.reshape(-1, size) @ dot) @ tracked
+        sketch[:, y // SKETCH * -(-width // SKETCH) + x // SKETCH] -= (
+            values - noisy.reshape(-1, size) @ dot
+        ) @ tracked
     basis = orthonormal(clean.reshape(-1, size), 4 * variance)
     known = noisy.reshape(-1, size), tracked, sketch, scales, *axes
     courses = fit_courses(basis, *known)

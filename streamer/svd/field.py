@@ -25,7 +25,7 @@ class FieldSVD:
 
 
 def field_svd(tiles: Iterable[list[tuple[np.ndarray, np.ndarray]]], frames: int, count: int) -> FieldSVD:
-    """Decompose a movie given, for each tile, each segment's courses (n, j) and spectra (j, h, w), mean first.
+    """Decompose a movie given by tile, then segment, as courses (n, j) and spectra (j, h, w), mean first.
 
     Subspace iteration (Halko, Martinsson and Tropp 2011) on the tiles' own orthonormal coordinates.
     """
@@ -67,13 +67,16 @@ class _Coordinates:
         self._courses = [np.hstack(segment) for segment in zip(*by_tile, strict=True)]
         self.size = sum(root.shape[1] for root in self._roots)
         # Weights are made tile by tile but used segment by segment.
-        segments = [np.full(courses.shape[1], index) for tile in by_tile for index, courses in enumerate(tile)]
+        segments = [
+            np.full(courses.shape[1], index) for tile in by_tile for index, courses in enumerate(tile)
+        ]
         owner = np.concatenate([np.zeros(0, int), *segments])
         self._rows = [np.flatnonzero(owner == index) for index in range(len(self._courses))]
 
     def _add_tile(self, pieces: list[tuple[np.ndarray, np.ndarray]], frames: int) -> list[np.ndarray]:
         flat = [spectra.reshape(len(spectra), -1).astype(np.float64) for _, spectra in pieces]
-        mean = sum(c.sum(axis=0, dtype=np.float64) @ s for (c, _), s in zip(pieces, flat, strict=True)) / frames
+        totals = [c.sum(axis=0, dtype=np.float64) @ s for (c, _), s in zip(pieces, flat, strict=True)]
+        mean = np.sum(totals, axis=0) / frames
         for spectra in flat:
             spectra[0] -= mean
         sums = [courses @ spectra[:, 0] for (courses, _), spectra in zip(pieces, flat, strict=True)]
@@ -86,11 +89,15 @@ class _Coordinates:
         return [courses for courses, _ in pieces]
 
     def _by_tile(self, matrix: np.ndarray) -> Iterable[tuple[np.ndarray, np.ndarray]]:
-        return zip(self._roots, np.split(matrix, np.cumsum([len(root) for root in self._roots])[:-1]), strict=True)
+        return zip(
+            self._roots, np.split(matrix, np.cumsum([len(root) for root in self._roots])[:-1]), strict=True
+        )
 
     def times(self, images: np.ndarray) -> np.ndarray:
         weights = np.vstack([root @ part for root, part in self._by_tile(images)])
-        return np.vstack([courses @ weights[rows] for courses, rows in zip(self._courses, self._rows, strict=True)])
+        return np.vstack(
+            [courses @ weights[rows] for courses, rows in zip(self._courses, self._rows, strict=True)]
+        )
 
     def transposed_times(self, series: np.ndarray) -> np.ndarray:
         weights = np.empty((self.size, series.shape[1]))

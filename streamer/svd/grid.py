@@ -27,11 +27,15 @@ class Cuts:
 def cut(length: int, side: int, overlap: int, unit: int) -> Cuts:
     """Cover a length with the least total of equal windows of about `side`, a multiple of `unit`."""
     bins, fewest = -(-length // SKETCH), -(-length // (side + overlap))
-    sides = {n: -(-(length + (n - 1) * overlap) // (n * unit)) * unit for n in range(fewest, fewest * 9 // 7 + 1)}
+    sides = {
+        n: -(-(length + (n - 1) * overlap) // (n * unit)) * unit for n in range(fewest, fewest * 9 // 7 + 1)
+    }
     count = min(sides, key=lambda n: (sides[n] > side + 2 * overlap, n * sides[n]))
     begins = np.arange(count) * (bins - sides[count] // SKETCH) // max(count - 1, 1) * SKETCH
     ends = np.minimum(begins + sides[count], length)
-    return Cuts(np.column_stack([begins, ends]), np.array([0, *(begins[1:] + ends[:-1]) // 2, length], np.int32))
+    return Cuts(
+        np.column_stack([begins, ends]), np.array([0, *(begins[1:] + ends[:-1]) // 2, length], np.int32)
+    )
 
 
 def tile_slices(row_edges: np.ndarray, col_edges: np.ndarray) -> list[tuple[slice, slice]]:

@@ -16,8 +16,8 @@ from streamer.svd.segment import Segment
 class IncrementalSVD:
     """The mean-centred SVD of a denoised movie that arrives in pieces. How it is cut up makes no difference.
 
-    `tile="whole"` takes one SVD of the frame, and `rank` a plain, unfiltered one of that rank. `fps` sets how far
-    time courses may be smoothed and how long segments are.
+    `tile="whole"` takes one SVD of the frame, and `rank` a plain, unfiltered one of that rank. `fps` sets
+    how far time courses may be smoothed and how long segments are.
     """
 
     def __init__(
@@ -39,10 +39,16 @@ class IncrementalSVD:
         """Take frames (n, H, W). If they are refused, nothing has changed."""
         frames = np.asarray(frames)
         if frames.ndim != 3 or 0 in frames.shape[1:] or frames.dtype.kind not in "buif":
-            raise ValueError(f"frames are {frames.dtype} {frames.shape}; give real numbers (n, height, width)")
+            raise ValueError(
+                f"frames are {frames.dtype} {frames.shape}; give real numbers (n, height, width)"
+            )
         if self._engine and frames.shape[1:] != self._engine.shape:
             raise ValueError(f"frames are {frames.shape[1:]}, but those before were {self._engine.shape}")
-        if frames.dtype.kind == "f" and frames.size and not max(-float(frames.min()), float(frames.max())) < 1e15:
+        if (
+            frames.dtype.kind == "f"
+            and frames.size
+            and not max(-float(frames.min()), float(frames.max())) < 1e15
+        ):
             raise ValueError("frames hold NaN, infinity or values beyond 1e15; replace or rescale them")
         self._engine = self._engine or Engine(frames.shape[1:], self._fps, self._options)
         vars(self).pop("movie_", None)

@@ -27,7 +27,9 @@ class LiveField:
 
     def __init__(self, pixels: int) -> None:
         self.spectrum = Spectrum(0, np.zeros(0), 0.0)
-        self.turn = np.zeros((BLOCK + FIELD_RANK, FIELD_RANK), np.float32)  # from block and old courses to new
+        self.turn = np.zeros(
+            (BLOCK + FIELD_RANK, FIELD_RANK), np.float32
+        )  # from block and old courses to new
         self.courses = np.zeros((0, FIELD_RANK), np.float32)  # of unit length, over the latest frames
         self._pixels = pixels
         self._noise_energy = 0.0
@@ -41,7 +43,9 @@ class LiveField:
 
         before = self.spectrum.frames
         share, new = history_share(before, frames), self.turn[:frames]
-        old = self.courses[frames - _REMEMBERED_FRAMES :] @ self.turn[BLOCK:] - share * new.sum(axis=0) / max(before, 1)
+        old = self.courses[frames - _REMEMBERED_FRAMES :] @ self.turn[BLOCK:] - share * new.sum(axis=0) / max(
+            before, 1
+        )
         self.courses = np.vstack([old, new - (1 - share) * new.mean(axis=0)], dtype=np.float32)
 
         self._noise_energy += noise_energy * frames

@@ -85,20 +85,22 @@ class Movie:
         """Return each frame's inner product with images (m, H, W), as (T, m)."""
         images = np.asarray(images, np.float32)
         products = np.zeros((len(self), len(images)))
-        touched = images.any(axis=0)
+        touched = np.asarray(images.any(axis=0))
         for frames, rows, cols, courses, spectra in self._tiles(np.arange(len(self)), touched):
             overlaps = np.tensordot(to_pixels(spectra), images[:, rows, cols], ((1, 2), (1, 2)))
             products[frames[0] : frames[-1] + 1] += courses @ overlaps
         return products.astype(np.float32)
 
     def patches(self, frames: slice = slice(None), touched: np.ndarray | None = None) -> Iterator[Patch]:
-        """Yield each segment's tiles, cut to a run of frames; with a mask (H, W), only those that it touches."""
+        """Yield each segment's tiles, cut to a run of frames; with a mask (H, W), those that it touches."""
         for held, rows, cols, courses, spectra in self._tiles(np.arange(len(self))[frames], touched):
             images = to_pixels(spectra)
-            yield Patch(slice(int(held[0]), int(held[-1]) + 1), rows, cols, images[0], images[1:], courses[:, 1:])
+            yield Patch(
+                slice(int(held[0]), int(held[-1]) + 1), rows, cols, images[0], images[1:], courses[:, 1:]
+            )
 
     def coarse(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the raw frames' 16×16 averages, (n, h, w), and the frames between which each is taken, (n + 1,)."""
+        """Return the raw frames' 16×16 averages, (n, h, w), and the frames that bound them, (n + 1,)."""
         whole = self.without([])
         averages, edges = [], [0]
         for index, span in enumerate(self._spans):
@@ -201,7 +203,9 @@ class Movie:
         """Yield the segments in order."""
         return map(self._load_segment, range(len(self._spans)))
 
-    def _tile(self, factors: Factors, tile: int, frames: np.ndarray, start: int) -> tuple[np.ndarray, np.ndarray]:
+    def _tile(
+        self, factors: Factors, tile: int, frames: np.ndarray, start: int
+    ) -> tuple[np.ndarray, np.ndarray]:
         courses, spectra = factors.courses(tile, frames - start), factors.spectra(tile)
         if self._left_out is not None:
             coefficients, images = self._left_out
@@ -229,7 +233,9 @@ class Movie:
             parts = product(rows.parts(factors.segment.row_edges), cols.parts(factors.segment.col_edges))
             for tile, ((out_rows, left), (out_cols, right)) in enumerate(parts):
                 if len(left) and len(right):
-                    out[at, out_rows, out_cols] += _expand(*self._tile(factors, tile, frames[at], span.start), left, right)
+                    out[at, out_rows, out_cols] += _expand(
+                        *self._tile(factors, tile, frames[at], span.start), left, right
+                    )
         return out
 
 
@@ -255,12 +261,16 @@ class _Axis:
         return int(self.targets[-1]) + 1 if len(self.targets) else 0
 
     def parts(self, edges: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-        """For each span of tiles, yield the outputs that it reaches and the matrix from its cosines to them."""
+        """For each span of tiles, yield the outputs it reaches and the matrix from its cosines to them."""
         for begin, end in pairwise(edges.tolist()):
             inside = slice(*np.searchsorted(self.sources, [begin, end]))
             targets, firsts = np.unique(self.targets[inside], return_index=True)
             matrix = cosines(end - begin).T[self.sources[inside] - begin] * self.weights[inside, None]
-            yield (slice(targets[0], targets[-1] + 1), np.add.reduceat(matrix, firsts)) if len(targets) else (inside, matrix)
+            yield (
+                (slice(targets[0], targets[-1] + 1), np.add.reduceat(matrix, firsts))
+                if len(targets)
+                else (inside, matrix)
+            )
 
 
 def _expand(courses: np.ndarray, spectra: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -43,19 +43,27 @@ class Preview:
         self._flat = np.concatenate([own.ravel() for own in images])
         self._images = [
             part.reshape(own.shape)
-            for part, own in zip(np.split(self._flat, np.cumsum([own.size for own in images])), images, strict=False)
+            for part, own in zip(
+                np.split(self._flat, np.cumsum([own.size for own in images])), images, strict=False
+            )
         ]
         self._places = np.array(
-            [(y.start, x.start, *own.shape[1:], len(own) - 2) for (y, x), own in zip(self._slices, images, strict=True)]
+            [
+                (y.start, x.start, *own.shape[1:], len(own) - 2)
+                for (y, x), own in zip(self._slices, images, strict=True)
+            ]
         )
         self.mean, self.noise = (self._joined([own[row] for own in images]) for row in (0, 1))
 
-        # The first component rises with brightness; where it has hardly any, as in a spiral, its sign just stays.
+        # The first component rises with brightness; where it has hardly any, as in a spiral, its sign stays.
         first = self._joined(firsts)
         energy = float(np.vdot(first, first))
         if first.sum() < -0.1 * np.sqrt(energy * first.size):
             field.flip_first()
-            first, self._loadings = -first, tuple(own * np.r_[-1, np.ones(own.shape[1] - 1)] for own in self._loadings)
+            first, self._loadings = (
+                -first,
+                tuple(own * np.r_[-1, np.ones(own.shape[1] - 1)] for own in self._loadings),
+            )
         sizes = (field.spectrum.singular_values / np.sqrt(height * width)).astype(np.float32)
         sizes = sizes if len(sizes) else np.zeros(1, np.float32)
         self.time_courses = field.courses[:, : len(sizes)] * sizes  # (n, k) in RMS counts, up to `frames`
@@ -83,4 +91,6 @@ class Preview:
         return (image / max(np.linalg.norm(image), 1e-30)).astype(np.float32)
 
     def _joined(self, parts: Any) -> np.ndarray:
-        return np.vstack([np.hstack(parts[at : at + self._columns]) for at in range(0, len(parts), self._columns)])
+        return np.vstack(
+            [np.hstack(parts[at : at + self._columns]) for at in range(0, len(parts), self._columns)]
+        )

@@ -40,7 +40,9 @@ def fit_noise(frames: np.ndarray, *, centre: bool = True) -> NoiseFit:
     """
     frames = np.asarray(frames)
     if frames.ndim != 3 or not 2 * _LEAST_NOISE_MODES <= len(frames) < frames[0].size:
-        raise ValueError(f"the window is {frames.shape}; give (n, H, W) with 16 or more frames, and more pixels than frames")
+        raise ValueError(
+            f"the window is {frames.shape}; give (n, H, W) with n of 16 or more, and more pixels than n"
+        )
     flat = frames.reshape(len(frames), -1)
     products = np.zeros((len(flat), len(flat)))
     for piece in np.array_split(flat, -(-flat.size // 2**22), axis=1):
@@ -48,7 +50,9 @@ def fit_noise(frames: np.ndarray, *, centre: bool = True) -> NoiseFit:
         products += piece @ piece.T
     if not np.isfinite(products).all():
         raise ValueError("the frames hold NaN or infinity; replace those pixels")
-    values = np.maximum(np.linalg.eigvalsh(products / flat.shape[1])[int(centre) :], 0)  # centring empties one
+    values = np.maximum(
+        np.linalg.eigvalsh(products / flat.shape[1])[int(centre) :], 0
+    )  # centring empties one
 
     fits = []
     for rank in range(len(values) - _LEAST_NOISE_MODES + 1):
@@ -60,8 +64,10 @@ def fit_noise(frames: np.ndarray, *, centre: bool = True) -> NoiseFit:
         gaps = marchenko_pastur_cdf(scaled, ratios[:, None]) - (np.arange(count) + 0.5) / count
         distances = np.sum(gaps**2, axis=1) + 1 / (12 * count)
         ratio = ratios[distances.argmin()]
-        fits.append(NoiseFit(rank, float(noise.mean()), float(count / ratio), float(distances.min()), values[::-1]))
-        # Cutting noise off the top fits hardly worse, so stop at the first rank that leaves no eigenvalue out.
+        fits.append(
+            NoiseFit(rank, float(noise.mean()), float(count / ratio), float(distances.min()), values[::-1])
+        )
+        # Cutting noise off the top fits hardly worse: stop at the first rank that leaves no eigenvalue out.
         sway = np.sqrt(ratio) * (1 + np.sqrt(ratio)) ** (4 / 3) * count ** (-2 / 3)  # Tracy–Widom
         if scaled[-1] < (1 + np.sqrt(ratio)) ** 2 + 1.5 * sway and distances.min() < 0.1:
             return fits[-1]

@@ -37,11 +37,15 @@ def refit(segment: Segment, frames: Iterable[np.ndarray], fps: float) -> Segment
                 course[: len(solver), index + 1 - count : index + 1] = solver @ centred.T
 
     brightness = segment.residual_rms**2 / max(float(np.mean(segment.residual_rms**2)), 1e-30)
-    steps = np.split(segment.steps.astype(float), np.cumsum(1 + 2 * segment.ranks.astype(int) + segment.lone_counts))
+    steps = np.split(
+        segment.steps.astype(float), np.cumsum(1 + 2 * segment.ranks.astype(int) + segment.lone_counts)
+    )
     tiles = []
     for tile, place in enumerate(factors.tiles):
         for course, variance in zip(courses[tile], solvers[tile] ** 2 @ noise[place].ravel(), strict=False):
             smooth_course(course, brightness * variance, smoothing_window(fps))
-        tiles.append(round_tile(place, spectra[tile], courses[tile], steps[tile], lone[tile], segment.coarse_frames))
+        tiles.append(
+            round_tile(place, spectra[tile], courses[tile], steps[tile], lone[tile], segment.coarse_frames)
+        )
     counts = coarse_counts((segment.frames, segment.height, segment.width), segment.coarse_frames)
     return replace(segment, **factor_fields(tiles, counts, Movie([segment]).coarse()[0] * counts))

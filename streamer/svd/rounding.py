@@ -47,7 +47,7 @@ class Rounded:
 def round_tile(
     place: Place, spectra: np.ndarray, courses: np.ndarray, steps: np.ndarray, lone: np.ndarray, run: int
 ) -> Rounded:
-    """Round a tile's spectra (1 + k, h, w) and courses (k + s, T), and sum what they give over `run` frames."""
+    """Round a tile's spectra (1 + k, h, w) and courses (k + s, T); sum what they give over `run` frames."""
     packed = pack(spectra, courses, steps, cosines(RUN))
     _, height, width = spectra.shape
     down, across = (summing(side.start, side.stop, COARSE) for side in place)
@@ -62,15 +62,19 @@ def round_tile(
 def coarse_counts(shape: tuple[int, ...], run: int) -> np.ndarray:
     """Return how many samples of a movie (T, H, W) fall in each coarse bin."""
     sides = zip(shape, (run, COARSE, COARSE), strict=True)
-    lengths = (np.minimum(side, length - np.arange(0, length, side)).astype(np.float32) for length, side in sides)
+    lengths = (
+        np.minimum(side, length - np.arange(0, length, side)).astype(np.float32) for length, side in sides
+    )
     frames, rows, cols = np.ix_(*lengths)
     return frames * (rows * cols)
 
 
 def factor_fields(tiles: list[Rounded], counts: np.ndarray, raw_sums: np.ndarray | None) -> dict[str, Any]:
-    """Return the fields that follow from the tiles' factors. The raw frames' coarse sums, if any, are used up."""
+    """Return the fields that follow from the tiles' factors. Any raw coarse sums are used up."""
     names = ("extents", "steps", "values", "large")
-    fields = dict(zip(names, map(np.concatenate, zip(*(tile.packed for tile in tiles), strict=True)), strict=True))
+    fields = dict(
+        zip(names, map(np.concatenate, zip(*(tile.packed for tile in tiles), strict=True)), strict=True)
+    )
     rest = np.zeros_like(counts) if raw_sums is None else raw_sums
     for tile in tiles if raw_sums is not None else ():
         (rows, cols), (_, height, width) = tile.place, tile.coarse.shape

@@ -97,7 +97,9 @@ class Factors:
         large = slice(*self._escapes.searchsorted((begin, end)))
         values[self._escapes[large] - begin] = self.segment.large[large]
         for index, matrix in enumerate(matrices, first):
-            stored = values[self._starts[index] - begin : self._starts[index + 1] - begin].reshape(self._extents[index])
+            stored = values[self._starts[index] - begin : self._starts[index + 1] - begin].reshape(
+                self._extents[index]
+            )
             corner = stored[:, column : column + matrix.shape[1]]
             np.multiply(corner, self.segment.steps[index], out=matrix[: len(corner), : corner.shape[1]])
 

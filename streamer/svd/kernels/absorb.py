@@ -3,7 +3,16 @@
 import numpy as np
 
 from streamer.svd.kernels import entry, kernel
-from streamer.svd.kernels.directions import MOST_SPREAD, ROUNDING, eigenvectors, follow, frame_noise, noise_edge, outside, with_row
+from streamer.svd.kernels.directions import (
+    MOST_SPREAD,
+    ROUNDING,
+    eigenvectors,
+    follow,
+    frame_noise,
+    noise_edge,
+    outside,
+    with_row,
+)
 from streamer.svd.kernels.gather import gather, unstack
 from streamer.svd.kernels.guard import flash, lone_pixel
 from streamer.svd.kernels.products import aligned, copy_into, dot, gram, mix, odd_pitch
@@ -55,13 +64,19 @@ def absorb(
 
 
 def scratch_size(pixels: int, rank: int) -> int:
-    """Return the float32 numbers that `absorb` needs for tiles of at most so many padded pixels and images."""
+    """Return the float32 numbers that `absorb` needs for tiles of so many padded pixels and images."""
     return 2 * (BLOCK + rank + 2) * (pixels + 2 * LANES)
 
 
 @kernel
 def _step(
-    tile: Tile, panels: np.ndarray, products: np.ndarray, fine: bool, sketch: np.ndarray, checker: np.ndarray, fixed_rank: int
+    tile: Tile,
+    panels: np.ndarray,
+    products: np.ndarray,
+    fine: bool,
+    sketch: np.ndarray,
+    checker: np.ndarray,
+    fixed_rank: int,
 ) -> None:
     """Absorb the gathered frames."""
     frames, size, area = len(checker), len(products), tile.height * tile.width
@@ -134,7 +149,9 @@ def _needs_full_resolution(tile: Tile, binned_images: np.ndarray) -> bool:
 
 
 @kernel
-def _noise_energies(tile: Tile, products: np.ndarray, checker: np.ndarray, pixels: int, habits: np.ndarray) -> np.ndarray:
+def _noise_energies(
+    tile: Tile, products: np.ndarray, checker: np.ndarray, pixels: int, habits: np.ndarray
+) -> np.ndarray:
     """Return each frame's noise energy. Shot noise makes it differ from frame to frame.
 
     What no other frame shows looks like noise in time, so the finest spatial detail sets a limit.
@@ -176,7 +193,9 @@ def _choose(
     """Return the directions to keep, (new k, frames + old k)."""
     frames, size = len(noise), len(products)
     if fixed_rank:
-        return eigenvectors(products)[1][: min(fixed_rank, size - (tile.count == 0), tile.height * tile.width)]
+        return eigenvectors(products)[1][
+            : min(fixed_rank, size - (tile.count == 0), tile.height * tile.width)
+        ]
     signal = products - _noise_matrix(tile, noise, habits[ENERGY])
     energy = np.sqrt(dot(noise, noise) / frames)
 

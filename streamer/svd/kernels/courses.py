@@ -38,13 +38,21 @@ def _sketched(spectra: np.ndarray, down: Axis, across: Axis) -> np.ndarray:
     """Return the spectra in the sketch's orthonormal bins, (k, bins)."""
     out = np.empty((len(spectra), len(down.bins) * len(across.bins)), np.float32)
     for k in range(len(spectra)):
-        copy_into(out[k:], (down.bins @ spectra[k].reshape(len(down.cosines), -1) @ across.bins.T).reshape(1, -1))
+        copy_into(
+            out[k:], (down.bins @ spectra[k].reshape(len(down.cosines), -1) @ across.bins.T).reshape(1, -1)
+        )
     return out
 
 
 @entry
 def fit_courses(
-    basis: np.ndarray, noisy: np.ndarray, tracked: np.ndarray, sketch: np.ndarray, scales: np.ndarray, down: Axis, across: Axis
+    basis: np.ndarray,
+    noisy: np.ndarray,
+    tracked: np.ndarray,
+    sketch: np.ndarray,
+    scales: np.ndarray,
+    down: Axis,
+    across: Axis,
 ) -> np.ndarray:
     """Project on a basis all that is known of the frames.
 
@@ -98,7 +106,10 @@ def faint_images(
         if values[k] <= (np.sqrt(frames) + np.sqrt(bins)) ** 2:
             break
         # Row noise is above the edge too, but is white in time.
-        if dot(found[k, 1:], found[k, :-1]) > 4 * values[k] / np.sqrt(frames) or _peak(found[k]) > 36 * values[k] / frames:
+        if (
+            dot(found[k, 1:], found[k, :-1]) > 4 * values[k] / np.sqrt(frames)
+            or _peak(found[k]) > 36 * values[k] / frames
+        ):
             spectrum = down.bins.T @ (leading[k] * spreads).reshape(len(down.bins), -1) @ across.bins
             copy_into(images[count, : len(down.bins), : len(across.bins)], spectrum)
             count += 1
@@ -116,7 +127,7 @@ def smooth_courses(
     down: Axis,
     across: Axis,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return what the courses' means add to the mean (1, h·w), and the basis and smoothed courses that are left.
+    """Return what the courses' means add to the mean (1, h·w), and the basis and smoothed courses left.
 
     The noise's variance is `by_frame` (T,) times `by_bin` (bins,) times `colour` (h·w,).
     """
@@ -146,7 +157,9 @@ def crop(
         return spectra, courses
     kept = np.empty((len(spectra), len(down.crop) * len(across.crop)), np.float32)
     for k in range(len(spectra)):
-        copy_into(kept[k:], (down.crop @ spectra[k].reshape(len(down.cosines), -1) @ across.crop.T).reshape(1, -1))
+        copy_into(
+            kept[k:], (down.crop @ spectra[k].reshape(len(down.cosines), -1) @ across.crop.T).reshape(1, -1)
+        )
     # The images are orthonormal no longer, and some hold next to nothing.
     basis = orthonormal(kept[1:], 0.0)
     courses = (basis @ kept[1:].T) @ courses
@@ -164,12 +177,12 @@ def _principal_axes(courses: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _stands_out(smoothed: np.ndarray, variance: float) -> bool:
+def _stands_out(smoothed: np.ndarray, variance: float) -> bool | np.bool:
     return dot(smoothed, smoothed) > 0.1 * len(smoothed) * variance or _peak(smoothed) > 25 * variance
 
 
 @kernel
-def _peak(course: np.ndarray) -> float:
+def _peak(course: np.ndarray) -> np.float32:
     """Return the largest square."""
     peak = np.float32(0)
     for t in range(len(course)):

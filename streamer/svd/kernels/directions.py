@@ -15,7 +15,7 @@ _EDGE_MARGIN = 1.3  # over the Marchenko–Pastur edge
 
 @kernel
 def frame_noise(products: np.ndarray, frames: int, pixels: int, spread: float) -> np.ndarray:
-    """Return the noise energy of each of the first `frames` rows, of whose pixels one in `spread` is independent.
+    """Return the noise energy of each of the first `frames` rows. One pixel in `spread` is independent.
 
     The inverse of the Gram matrix is the projector onto the noise, over its energy. A projector is its
     own square, which gives that energy row by row, with no rank to choose first.
@@ -36,7 +36,11 @@ def frame_noise(products: np.ndarray, frames: int, pixels: int, spread: float) -
                 inverse[i, j] -= factor * pivot_row[j]
         for j in range(size):
             inverse[k, j] = pivot_row[j]
-    bias = 1 / max(1 - (size - frames) / pixels - min(frames * spread / pixels, max(frames / pixels, 0.2)), 0.25) ** 2  # of an inverse Wishart matrix
+    bias = (
+        1
+        / max(1 - (size - frames) / pixels - min(frames * spread / pixels, max(frames / pixels, 0.2)), 0.25)
+        ** 2
+    )  # of an inverse Wishart matrix
     energy = np.empty(frames)
     for t in range(frames):
         ratio = inverse[t, t] / dot(inverse[t], inverse[t])
@@ -135,7 +139,9 @@ def follow(
         scatter = (dot(rest.ravel(), rest.ravel()) - value**2) / max((free - 1) * (free - 2), 1)
         seen = scatter * pixels / (energy**2 + 1e-300)
         spread = min(max(seen, 1.0), most_spread)
-        if not value > max(noise_edge(energy, frames, pixels / spread) if seen < 3 * MOST_SPREAD else 0, floor):
+        if not value > max(
+            noise_edge(energy, frames, pixels / spread) if seen < 3 * MOST_SPREAD else 0, floor
+        ):
             break
         directions = with_row(directions, candidate[0])
     if len(directions) > 1:

@@ -19,7 +19,9 @@ class Axis(NamedTuple):
     cosines: np.ndarray  # (frequency, position)
     blur: np.ndarray  # (frequency, frequency), averages neighbouring frequencies
     bins: np.ndarray  # (bin, frequency), from a spectrum to the sketch's bins, scaled to be orthonormal
-    crop: np.ndarray  # (kept frequency, frequency), from the window's spectrum to that of the part that is kept
+    crop: (
+        np.ndarray
+    )  # (kept frequency, frequency), from the window's spectrum to that of the part that is kept
 
 
 @kernel
@@ -152,7 +154,13 @@ def shrink_local(
     share, rest = dot(mask.ravel(), mask.ravel()) / mask.size, (first - first * mask).ravel()
     if share > 0.3 or dot(rest, rest) > 2 * passed * mask.size:
         return shrunk
-    return shrink(transform(untransform(noisy, down, across) * mask, down, across), colour, 1.3 * variance * share, down, across)
+    return shrink(
+        transform(untransform(noisy, down, across) * mask, down, across),
+        colour,
+        1.3 * variance * share,
+        down,
+        across,
+    )
 
 
 @kernel

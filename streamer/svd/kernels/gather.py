@@ -28,9 +28,14 @@ from streamer.svd.kernels.tile import STRIP, Tile, history_share
 
 @kernel
 def gather(
-    tile: Tile, addresses: np.ndarray, pixel_bytes: int, row_bytes: int, panels: np.ndarray, binned: np.ndarray
+    tile: Tile,
+    addresses: np.ndarray,
+    pixel_bytes: int,
+    row_bytes: int,
+    panels: np.ndarray,
+    binned: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Fill `panels` with the centred frames, the images and the centre, and `binned` with half their 2×2 sums.
+    """Fill `panels` with the centred frames, the images and the centre; `binned` with half their 2×2 sums.
 
     Return each row's 8×8 sums and its energy in the 2×2 checkerboard.
     """
@@ -45,10 +50,16 @@ def gather(
 
 
 @kernel
-def _gather_strip(tile: Tile, top: int, addresses: np.ndarray, pixel_bytes: int, row_bytes: int, panels: np.ndarray) -> None:
+def _gather_strip(
+    tile: Tile, top: int, addresses: np.ndarray, pixel_bytes: int, row_bytes: int, panels: np.ndarray
+) -> None:
     """Copy and centre some rows of pixels, and update the tile's means."""
     count, images, pitch = len(addresses), tile.images, tile.pitch
-    mean, segment_mean, peak = tile.mean.reshape(1, -1), tile.segment_mean.reshape(1, -1), tile.peak.reshape(1, -1)
+    mean, segment_mean, peak = (
+        tile.mean.reshape(1, -1),
+        tile.segment_mean.reshape(1, -1),
+        tile.peak.reshape(1, -1),
+    )
     history, share = splat(history_share(tile.count, count)), splat(1 / count)
     mean_step, segment_step = splat(count / (tile.count + count)), splat(count / (tile.frames + count))
     for y in range(top, top + STRIP):
@@ -90,7 +101,12 @@ def _bin_strip(strip: int, across: int, panels: np.ndarray, binned: np.ndarray, 
             group = strip * STRIP * across + x
             a, b = load(panels, group, at), load(panels, group + across, at)
             c, d = load(panels, group + 2 * across, at), load(panels, group + 3 * across, at)
-            store(binned, row, (strip * across + x) * LANES, (evens(a + b, c + d) + odds(a + b, c + d)) * splat(0.5))
+            store(
+                binned,
+                row,
+                (strip * across + x) * LANES,
+                (evens(a + b, c + d) + odds(a + b, c + d)) * splat(0.5),
+            )
             twists = evens(a - b, c - d) - odds(a - b, c - d)
             squares = squares + twists * twists
         store(checkers, row, 0, squares)
@@ -109,7 +125,10 @@ def _sketch(tile: Tile, binned: np.ndarray) -> np.ndarray:
                 sums = evens(sums, sums) + odds(sums, sums)
                 sums = evens(sums, sums) + odds(sums, sums)
                 cell = 2 * (y * across + x)
-                sketch[row, cell], sketch[row, cell + 1] = 2 * (lane(sums, 0) + lane(sums, 2)), 2 * (lane(sums, 1) + lane(sums, 3))
+                sketch[row, cell], sketch[row, cell + 1] = (
+                    2 * (lane(sums, 0) + lane(sums, 2)),
+                    2 * (lane(sums, 1) + lane(sums, 3)),
+                )
     return sketch
 
 

@@ -29,7 +29,10 @@ def flash(tile: Tile, residual: np.ndarray, energy: np.ndarray, noise: np.ndarra
     usual = columns.reshape(bins, SKETCH) @ np.ones(SKETCH, np.float32)
     # Correlated noise weighs more in a sum of pixels.
     gain = max(1.0, dot(residual.ravel(), residual.ravel()) / (usual.sum() + 1e-30))
-    residual, usual = _with_squares(residual, pitch // SKETCH), _with_squares(usual.reshape(1, bins), pitch // SKETCH)[0]
+    residual, usual = (
+        _with_squares(residual, pitch // SKETCH),
+        _with_squares(usual.reshape(1, bins), pitch // SKETCH)[0],
+    )
     best, where = _FLASH_SIGMAS**2 * gain, -1
     for t in range(frames):
         for cell in range(len(usual)):

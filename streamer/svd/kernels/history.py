@@ -26,7 +26,7 @@ def least_variance(tile: Tile) -> float:
 
 @kernel
 def noise_of_image(tile: Tile, k: int) -> float:
-    """Return the noise variance in an image. A faint one has more, as its course was fitted to the noise too."""
+    """Return an image's noise variance. A faint one has more, as its course was fitted to the noise too."""
     noise = tile.image_noise[k, k]
     signal = tile.energies[k] - noise * tile.height * tile.width
     return noise * (1 + min(2 * tile.count * noise / max(signal, 1e-60), 0.3))
@@ -55,7 +55,7 @@ def time_courses(tiles: Tiles, index: int) -> np.ndarray:
 
 @entry
 def sketches(tiles: Tiles, index: int, run: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the raw frames' 8×8 sums less the first's, (T, bins), and in full over `run` frames, (n, rows, columns)."""
+    """Return the raw 8×8 sums: less the first frame's, (T, bins), and over `run` frames, (n, rows, cols)."""
     tile = tiles[index]
     down, across = -(-tile.height // SKETCH), -(-tile.width // SKETCH)
     sketch = tile.sketch[: tile.frames].reshape(tile.frames, down, tile.pitch // SKETCH)
@@ -76,7 +76,7 @@ def sketches(tiles: Tiles, index: int, run: int) -> tuple[np.ndarray, np.ndarray
 
 @entry
 def statistics(tiles: Tiles, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return each pixel's noise variance and highest count, (h, w), and each frame's variance and leftover, (T,)."""
+    """Return noise variance and highest count by pixel, (h, w), and variance and leftover by frame, (T,)."""
     tile = tiles[index]
     by_pixel = unpadded(tile, tile.leftover.reshape(1, -1))[0] * np.float32(1 / max(tile.freedom, 1))
     by_frame = tile.levels[: tile.frames, 0] + np.float32(least_variance(tile))

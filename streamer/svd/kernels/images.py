@@ -3,7 +3,15 @@
 import numpy as np
 
 from streamer.svd.kernels import entry
-from streamer.svd.kernels.filters import Axis, guides, noise_colour, shrink, shrink_guided, shrink_local, transform
+from streamer.svd.kernels.filters import (
+    Axis,
+    guides,
+    noise_colour,
+    shrink,
+    shrink_guided,
+    shrink_local,
+    transform,
+)
 from streamer.svd.kernels.history import least_variance, noise_of_image, unpadded
 from streamer.svd.kernels.lone import split_lone_pixels
 from streamer.svd.kernels.products import copy_into
@@ -14,15 +22,23 @@ _GUIDED = 8  # leading images whose filter is guided by the mean
 
 @entry
 def filter_mean(
-    tiles: Tiles, index: int, mean_course: np.ndarray, variance: float, down: Axis, across: Axis, thorough: bool
+    tiles: Tiles,
+    index: int,
+    mean_course: np.ndarray,
+    variance: float,
+    down: Axis,
+    across: Axis,
+    thorough: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the filtered spectrum of what the segment's courses, with means (1, k), are added to, and the noise's colour."""
+    """Return the filtered spectrum to which courses with means (1, k) are added, and the noise's colour."""
     tile = tiles[index]
     running = unpadded(tile, tile.mean.reshape(1, -1))[0]
     colour = noise_colour(unpadded(tile, tile.probes), down, across) if thorough else np.ones_like(running)
     mean = shrink(transform(running, down, across), colour, variance / tile.count, down, across)
     if tile.count > tile.frames:  # the basis outlives segments, so this one's mean may hold what it does not
-        offset = (tile.segment_mean - tile.mean).reshape(1, -1) - (mean_course @ tile.images)[:, : tile.length]
+        offset = (tile.segment_mean - tile.mean).reshape(1, -1) - (mean_course @ tile.images)[
+            :, : tile.length
+        ]
         offset = transform(unpadded(tile, offset)[0], down, across)
         mean = mean + shrink(offset, colour, variance / tile.frames, down, across)
     return mean, colour
@@ -30,9 +46,15 @@ def filter_mean(
 
 @entry
 def filter_images(
-    tiles: Tiles, index: int, colour: np.ndarray, by_pixel: np.ndarray, down: Axis, across: Axis, automatic: bool
+    tiles: Tiles,
+    index: int,
+    colour: np.ndarray,
+    by_pixel: np.ndarray,
+    down: Axis,
+    across: Axis,
+    automatic: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return the images' spectra before and after filtering (k, h, w), their noise (k,), and their lone pixels.
+    """Return the images' spectra before and after filtering (k, h, w), their noise (k,) and lone pixels.
 
     Those are flat positions (s,) and values (s, k); they are levelled in the spectra. `by_pixel` is each
     pixel's noise variance over the mean.
@@ -53,9 +75,15 @@ def filter_images(
 
 @entry
 def refine_images(
-    noisy: np.ndarray, clean: np.ndarray, noise: np.ndarray, mean: np.ndarray, colour: np.ndarray, down: Axis, across: Axis
+    noisy: np.ndarray,
+    clean: np.ndarray,
+    noise: np.ndarray,
+    mean: np.ndarray,
+    colour: np.ndarray,
+    down: Axis,
+    across: Axis,
 ) -> None:
-    """Improve the filtered spectra in place: strong ones by the mean's texture, faint ones by where they lie."""
+    """Improve filtered spectra in place: strong ones by the mean's texture, faint ones by where they lie."""
     guide = np.empty((0, colour.size), np.float32)
     for k in range(len(noisy)):
         strength = (noisy[k] * noisy[k]).sum() / (colour.size * noise[k])

@@ -1,4 +1,4 @@
-"""Single pixels that go their own way: a hot or dead one, or a signal one pixel wide. No image filter suits them."""
+"""Single pixels that no image filter suits: a hot or dead one, or a signal one pixel wide."""
 
 import numpy as np
 
@@ -10,7 +10,9 @@ _SIGMAS = 6.5
 
 
 @kernel
-def split_lone_pixels(images: np.ndarray, image_noise: np.ndarray, pixel_noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def split_lone_pixels(
+    images: np.ndarray, image_noise: np.ndarray, pixel_noise: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Level such pixels in the images (k, h, w); return their flat positions (s,) and former values (s, k).
 
     `image_noise` (k,) is each image's noise variance, and `pixel_noise` (h, w) each pixel's over the mean.
@@ -51,8 +53,6 @@ def split_lone_pixels(images: np.ndarray, image_noise: np.ndarray, pixel_noise: 
     return positions[:found], values[:found]
 
 
-
-
 @kernel
 def _bumps(image: np.ndarray) -> np.ndarray:
     """Return each pixel's height above the mean of its four neighbours."""
@@ -64,5 +64,7 @@ def _bumps(image: np.ndarray) -> np.ndarray:
         for x in range(width - 2):
             bumps[y, x + 1] = line[x + 1] - quarter * (above[x + 1] + below[x + 1] + line[x] + line[x + 2])
         for x in (0, width - 1):
-            bumps[y, x] = line[x] - quarter * (above[x] + below[x] + line[max(x - 1, 0)] + line[min(x + 1, width - 1)])
+            bumps[y, x] = line[x] - quarter * (
+                above[x] + below[x] + line[max(x - 1, 0)] + line[min(x + 1, width - 1)]
+            )
     return bumps

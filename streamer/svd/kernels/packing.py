@@ -13,7 +13,7 @@ Packed = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # extents, steps
 
 @entry
 def pack(spectra: np.ndarray, courses: np.ndarray, wanted: np.ndarray, cosines: np.ndarray) -> Packed:
-    """Round spectra (1 + k, h, w), mean first, and courses (k + s, T), in place too, to the steps `wanted` for each."""
+    """Round spectra (1 + k, h, w), mean first, and courses (k + s, T) to the `wanted` steps, in place too."""
     frames, runs = courses.shape[1], -(-courses.shape[1] // RUN)
     count = len(spectra) + len(courses)
     extents, steps = np.zeros((count, 2), np.uint16), np.zeros(count, np.float32)
@@ -40,7 +40,9 @@ def pack(spectra: np.ndarray, courses: np.ndarray, wanted: np.ndarray, cosines: 
 
 
 @kernel
-def _round(matrix: np.ndarray, step: float, extent: np.ndarray, numbers: np.ndarray, used: int) -> tuple[float, int]:
+def _round(
+    matrix: np.ndarray, step: float, extent: np.ndarray, numbers: np.ndarray, used: int
+) -> tuple[np.float32, int]:
     """Append the corner of the rounded matrix that is not zero; return the step and the new length."""
     flat = matrix.ravel()
     exact = np.float32(max(step, np.sqrt(dot(flat, flat)) / 2**26, 1e-30))

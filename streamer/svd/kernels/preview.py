@@ -38,9 +38,18 @@ def bin_image(image: np.ndarray, factor: int) -> np.ndarray:
 
 @entry
 def preview_tile(
-    tiles: Tiles, index: int, place: np.ndarray, factor: int, down: Axis, across: Axis, field_turn: np.ndarray, stride: int
+    tiles: Tiles,
+    index: int,
+    place: np.ndarray,
+    factor: int,
+    down: Axis,
+    across: Axis,
+    field_turn: np.ndarray,
+    stride: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return, within `place` (top, bottom, left and right in the frame), a tile's binned images (2 + k, h, w): mean, noise, then a filtered orthonormal basis.
+    """Return a tile's binned images (2 + k, h, w): mean, noise, then a filtered orthonormal basis.
+
+    They are cut to `place`: top, bottom, left and right in the frame.
 
     Also each field component's weights on that basis (k, FIELD_RANK), and every `stride`th row of the
     frame in the unbinned first component and in the mean.
@@ -51,8 +60,12 @@ def preview_tile(
     floor, white = least_variance(tile), np.ones((height, width), np.float32)
     clean = np.empty((rank + 1, height * width), np.float32)
     for k in range(rank + 1):
-        image, noise = (images[k], noise_of_image(tile, k)) if k < rank else (mean, tile.variance / max(tile.count, 1))
-        spectrum = shrink(transform(bin_image(image, factor), down, across), white, noise / factor**2 + floor, down, across)
+        image, noise = (
+            (images[k], noise_of_image(tile, k)) if k < rank else (mean, tile.variance / max(tile.count, 1))
+        )
+        spectrum = shrink(
+            transform(bin_image(image, factor), down, across), white, noise / factor**2 + floor, down, across
+        )
         copy_into(clean[k:], untransform(spectrum, down, across).reshape(1, -1))
     basis = orthonormal(clean[:rank], 4 * tile.variance / factor**2)
 
@@ -66,20 +79,28 @@ def preview_tile(
     loadings = tile.overlap @ field_turn
     first = (loadings[:, :1].copy().T @ images.reshape(rank, mean.size)).reshape(mean.shape)
     rows = slice(-place[0] % stride, None, stride)
-    return out.reshape(-1, height, width), basis @ clean[:rank].T @ loadings, first[rows].copy(), mean[rows].copy()
+    return (
+        out.reshape(-1, height, width),
+        basis @ clean[:rank].T @ loadings,
+        first[rows].copy(),
+        mean[rows].copy(),
+    )
 
 
 @kernel
 def _cropped(tile: Tile, rows: np.ndarray, place: np.ndarray) -> np.ndarray:
     images = np.empty((len(rows), place[1] - place[0], place[3] - place[2]), np.float32)
     for k in range(len(rows)):
-        copy_into(images[k], rows[k, : tile.length].reshape(-1, tile.pitch)[place[0] - tile.top :, place[2] - tile.left :])
+        copy_into(
+            images[k],
+            rows[k, : tile.length].reshape(-1, tile.pitch)[place[0] - tile.top :, place[2] - tile.left :],
+        )
     return images
 
 
 @entry
 def denoise(frame: np.ndarray, images: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Project a binned frame on all tiles' `images`, flat and in a row; `places` has top, left, h, w and k."""
+    """Project a binned frame on all tiles' `images`, flat and in a row; `places` has top, left, h, w, k."""
     out = np.empty_like(frame)
     at = 0
     for top, left, height, width, rank in places:
@@ -100,7 +121,7 @@ def denoise(frame: np.ndarray, images: np.ndarray, places: np.ndarray) -> np.nda
 
 @kernel
 def _spare_events(rest: np.ndarray, noise: np.ndarray) -> None:
-    """Zero the remainder where it is no noise: the basis does not know a new event until its block is absorbed."""
+    """Zero the remainder where it is no noise: the basis learns of an event only with its block."""
     sums, spreads = bin_image(rest, _EVENT_SIDE), bin_image(noise, _EVENT_SIDE)
     for y in range(len(sums)):
         for x in range(sums.shape[1]):

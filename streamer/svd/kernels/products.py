@@ -50,7 +50,7 @@ def gram(rows: np.ndarray, length: int) -> np.ndarray:
 
 @kernel
 def mix(weights: np.ndarray, panels: np.ndarray, frames: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return `weights @ rows` for rows held in panels, and what all but the last of those leave of the first `frames`.
+    """Return `weights @ rows` for rows in panels, and what all but the last leave of the first `frames`.
 
     That is each pixel's sum of squares. It is summed directly: as a difference of energies it would
     drown in rounding.
@@ -93,7 +93,7 @@ def mix(weights: np.ndarray, panels: np.ndarray, frames: int) -> tuple[np.ndarra
 
 @kernel
 def copy_into(target: np.ndarray, source: np.ndarray) -> None:
-    """Copy the corner that two matrices share; Numba's slice assignment is far slower, to compile and to run."""
+    """Copy the corner that two matrices share; Numba's slice assignment compiles and runs far slower."""
     for i in range(min(len(target), len(source))):
         for j in range(min(target.shape[1], source.shape[1])):
             target[i, j] = source[i, j]

@@ -32,7 +32,9 @@ class _Model(models.PrimitiveModel):
 
 def _pointer(context: Any, builder: Any, kind: Any, array: Any, row: Any, column: Any) -> Any:
     view = context.make_array(kind)(context, builder, array)
-    return builder.bitcast(cgutils.get_item_pointer(context, builder, kind, view, [row, column]), _VECTOR.as_pointer())
+    return builder.bitcast(
+        cgutils.get_item_pointer(context, builder, kind, view, [row, column]), _VECTOR.as_pointer()
+    )
 
 
 def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:

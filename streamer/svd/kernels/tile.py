@@ -22,7 +22,7 @@ _VECTOR, _MATRIX, _DOUBLES = types.float32[::1], types.float32[:, ::1], types.fl
 
 @dataclass
 class Tile:
-    """The fields of a compiled tile. Its images are flat, in rows of `pitch`, and padded with zeros to `length`.
+    """The fields of a compiled tile. Its images are flat, in rows of `pitch`, and zero-padded to `length`.
 
     All that it has absorbed is `mean + V @ images` plus noise, where V has orthonormal columns, and
     `images` is exactly V's regression on the frames. V itself is kept only as the `turns` that built it.
@@ -61,7 +61,12 @@ class _TileType(types.StructRef):
     """The compiled counterpart of `Tile`."""
 
 
-_KINDS = {int: types.intp, float: types.float64, np.ndarray: _MATRIX, list[np.ndarray]: types.ListType(_MATRIX)}
+_KINDS = {
+    int: types.intp,
+    float: types.float64,
+    np.ndarray: _MATRIX,
+    list[np.ndarray]: types.ListType(_MATRIX),
+}
 _ARRAYS = dict.fromkeys(("mean", "segment_mean", "peak", "leftover", "energies"), _VECTOR)
 _ARRAYS |= dict.fromkeys(("image_noise", "habits"), _DOUBLES)
 _TILE = _TileType([(name, _ARRAYS.get(name, _KINDS[kind])) for name, kind in Tile.__annotations__.items()])
@@ -74,7 +79,13 @@ SPREAD = 2  # pixels over effectively independent pixels
 
 
 @entry
-def new_tiles(row_windows: np.ndarray, row_edges: np.ndarray, col_windows: np.ndarray, col_edges: np.ndarray, capacity: int) -> Tiles:
+def new_tiles(
+    row_windows: np.ndarray,
+    row_edges: np.ndarray,
+    col_windows: np.ndarray,
+    col_edges: np.ndarray,
+    capacity: int,
+) -> Tiles:
     """Return empty tiles, row by row, with room for segments of `capacity` frames."""
     tiles = List.empty_list(_TILE)
     for row in range(len(row_windows)):
