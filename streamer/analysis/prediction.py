@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from streamer.svd.grid import SKETCH, cut, tile_slices, to_cosines
-from streamer.svd.rounding import coarse_counts, coarse_frames, factor_fields, round_tile, rounding_steps
+from streamer.svd.kernels.packing import rounding_steps
+from streamer.svd.rounding import coarse_counts, coarse_frames, factor_fields, round_tile
 from streamer.svd.segment import Segment, to_codes
 
 _SEGMENT_FRAMES = 4096

@@ -7,11 +7,10 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from streamer.svd.closing import close_segment
-from streamer.svd.factorise import Treatment
+from streamer.svd.closing import close_segment, treatment
 from streamer.svd.grid import COARSE, cut
-from streamer.svd.kernels.packing import pack
-from streamer.svd.kernels.tile import absorb_blank, new_tiles
+from streamer.svd.kernels.packing import round_factors
+from streamer.svd.kernels.tile import absorb_blank, empty_tiles
 
 _OTHER_HALF = "from streamer.svd.engine import warm_up; warm_up(closing=False)"
 _IS_OTHER_HALF = "EIGENBEAT_COMPILING"
@@ -20,7 +19,8 @@ _IS_OTHER_HALF = "EIGENBEAT_COMPILING"
 @cache
 def compile_kernels() -> None:
     """Return at once if Numba's cache has them."""
-    if _IS_OTHER_HALF in os.environ or any(Path(pack.stats.cache_path).glob("packing.pack-*.nbi")):  # type: ignore[attr-defined]
+    cached = Path(round_factors.stats.cache_path).glob("packing.round_factors-*.nbi")  # type: ignore[attr-defined]
+    if _IS_OTHER_HALF in os.environ or any(cached):
         return
     logging.getLogger("eigenbeat").warning(
         "Compiling the engine. This happens once, and takes about a minute."
@@ -31,7 +31,7 @@ def compile_kernels() -> None:
         [sys.executable, "-c", _OTHER_HALF], env=environment, stdin=quiet, stdout=quiet, stderr=quiet
     ):
         side = cut(COARSE, COARSE, 0, COARSE)
-        tiles = new_tiles(side.windows, side.edges, side.windows, side.edges, 1)
+        tiles = empty_tiles(side, side, 1)
         absorb_blank(tiles)
-        how = Treatment(fps=1, thorough=True, automatic=True)
+        how = treatment(1, thorough=True, automatic=True)
         close_segment(tiles, (side, side), lambda function, items: list(map(function, items)), 0, 1, how)

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from itertools import pairwise
 from typing import Any
@@ -11,13 +11,12 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from streamer.svd.closing import close_segment
+from streamer.svd.closing import close_segment, treatment
 from streamer.svd.compiling import compile_kernels
-from streamer.svd.factorise import Treatment
 from streamer.svd.grid import COARSE, SKETCH, cut
 from streamer.svd.kernels.absorb import absorb, scratch_size
 from streamer.svd.kernels.simd import LANES
-from streamer.svd.kernels.tile import BLOCK, Tiles, begin_segments, copy_tiles, new_tiles
+from streamer.svd.kernels.tile import BLOCK, Tiles, begin_segments, copy_tiles, empty_tiles
 from streamer.svd.live_field import LiveField, Spectrum
 from streamer.svd.options import Options
 from streamer.svd.preview import Preview
@@ -49,17 +48,17 @@ class Engine:
         affordable = _SKETCH_BYTES / 4 * SKETCH**2 / (count * self._window_pixels)
         frames = min(np.clip(_SEGMENT_SECONDS * fps, *_SEGMENT_FRAMES), affordable)
         self._capacity = max(1, round(frames / BLOCK)) * BLOCK
-        self._tiles = new_tiles(rows.windows, rows.edges, cols.windows, cols.edges, self._capacity)
+        self._tiles = empty_tiles(rows, cols, self._capacity)
         self._rank = 0  # the highest of any tile
         self._scratch = threading.local()
         # The batches do not depend on the threads, so neither does the result.
-        batches = min(count, max(8, pixels // _BATCH_PIXELS), max(1, pixels >> 14))
+        batches = min(count, max(32, pixels // _BATCH_PIXELS), max(1, pixels >> 14))
         self._batches = list(pairwise(count * batch // batches for batch in range(batches + 1)))
         self._field = LiveField(pixels)
         self._waiting: list[np.ndarray] = []
         self._start = 0
-        threads = min(options.threads or os.cpu_count() or 1, count)
-        self._pool = ThreadPoolExecutor(threads, "tiles") if threads > 1 else None
+        self._threads = options.threads or os.cpu_count() or 1
+        self._pool = ThreadPoolExecutor(self._threads, "tiles")
 
     @property
     def frames(self) -> int:
@@ -106,10 +105,23 @@ class Engine:
         return Preview(self._tiles, self._cuts, self._spread, self._field, bin) if self.frames else None
 
     def _spread(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """Return `map` of the items. Each thread takes the next as it is free, with no future for each."""
+        results: list[Any] = [None] * len(items)
+        jobs = enumerate(items)
+
+        def work() -> None:
+            for index, item in jobs:
+                results[index] = function(item)
+
         with _blas().limit(limits=1):
-            return list(
-                self._pool.map(function, items) if self._pool and len(items) > 1 else map(function, items)
-            )
+            helpers = [self._pool.submit(work) for _ in range(min(self._threads, len(items)) - 1)]
+            try:
+                work()
+            finally:
+                wait(helpers)
+        for helper in helpers:
+            helper.result()
+        return results
 
     def _absorb(self, tiles: Tiles) -> tuple[np.ndarray, float, int]:
         frames = self._waiting
@@ -147,7 +159,7 @@ class Engine:
             self._absorb(tiles)
         if not frames:
             return None
-        how = Treatment(fps=self.fps, thorough=thorough, automatic=not self._options.rank)
+        how = treatment(self.fps, thorough=thorough, automatic=not self._options.rank)
         return close_segment(tiles, self._cuts, self._spread, self._start, frames, how)
 
     def _close(self) -> Segment | None:

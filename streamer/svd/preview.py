@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from streamer.svd.closing import Spread
-from streamer.svd.factorise import axis
-from streamer.svd.grid import SKETCH, Cuts, tile_slices
+from streamer.svd.grid import SKETCH, Cuts, axis, tile_bounds, tile_slices
 from streamer.svd.kernels.preview import bin_image, denoise, preview_tile, weighted_sum
 from streamer.svd.kernels.tile import Tiles
 from streamer.svd.live_field import LiveField
@@ -28,7 +27,7 @@ class Preview:
         if SKETCH % bin:
             raise ValueError(f"bin is {bin}; give 1, 2, 4 or 8")
         edges = cuts[0].bin_edges, cuts[1].bin_edges
-        places = np.array([(y.start, y.stop, x.start, x.stop) for y, x in tile_slices(*edges)])
+        places = tile_bounds(*edges)
         height, width = int(edges[0][-1]), int(edges[1][-1])
         self.frames, self.bin = field.spectrum.frames, bin
         self._stride = max(1, height * width // _TRACE_PIXELS)

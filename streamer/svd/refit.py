@@ -5,12 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamer.svd.factorise import smoothing_window
 from streamer.svd.grid import to_pixels
 from streamer.svd.kernels.filters import smooth_course
 from streamer.svd.kernels.tile import BLOCK
 from streamer.svd.movie import Movie
-from streamer.svd.rounding import coarse_counts, factor_fields, round_tile
+from streamer.svd.rounding import coarse_counts, factor_fields, round_tile, smoothing_window
 from streamer.svd.segment import Factors, Segment, from_codes
 
 
@@ -48,4 +47,6 @@ def refit(segment: Segment, frames: Iterable[np.ndarray], fps: float) -> Segment
             round_tile(place, spectra[tile], courses[tile], steps[tile], lone[tile], segment.coarse_frames)
         )
     counts = coarse_counts((segment.frames, segment.height, segment.width), segment.coarse_frames)
-    return replace(segment, **factor_fields(tiles, counts, Movie([segment]).coarse()[0] * counts))
+    return replace(
+        segment, **factor_fields(tiles, counts, Movie([segment]).coarse()[0].transpose(1, 2, 0) * counts)
+    )

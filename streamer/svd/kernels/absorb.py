@@ -15,7 +15,7 @@ from streamer.svd.kernels.directions import (
 )
 from streamer.svd.kernels.gather import gather, unstack
 from streamer.svd.kernels.guard import flash, lone_pixel
-from streamer.svd.kernels.products import aligned, copy_into, dot, gram, mix, odd_pitch
+from streamer.svd.kernels.products import aligned, copy_into, dot, gram, inner, mix, odd_pitch, times
 from streamer.svd.kernels.simd import LANES, load, store
 from streamer.svd.kernels.tile import BLOCK, ENERGY, FIELD_RANK, PROBES, ROUGHNESS, SPREAD, Tile, Tiles
 
@@ -94,7 +94,7 @@ def _step(
         freedom = frames - (tile.count == 0) - (directions[:, :frames] ** 2).sum()
         if fixed_rank or events == _MOST_EVENTS or freedom < 0.5 or energy.sum() <= 1e-10 * products[0, 0]:
             break
-        residual = sketch[:frames] - (turn.T @ (turn @ sketch[:size]))[:frames]
+        residual = sketch[:frames] - times(turn.T[:frames], times(turn, sketch[:size]))
         event = flash(tile, residual, energy, shares * (1 / freedom))
         if len(event) == 0:
             event = lone_pixel(tile, panels, frames, turn, images, energy)
@@ -112,10 +112,11 @@ def _step(
     for t, row in enumerate(outside(products, directions)[:frames]):
         left[t] = abs(row[t]) + 1e-60
     left *= energy.sum() / area / left.sum()
+    levels, sums = tile.levels[tile.frames :], tile.sketch[tile.frames :]
     for t in range(frames):
-        tile.levels[tile.frames + t, 0], tile.levels[tile.frames + t, 1] = variance * shares[t], left[t]
+        levels[t, 0], levels[t, 1] = variance * shares[t], left[t]
         for cell in range(sketch.shape[1]):
-            tile.sketch[tile.frames + t, cell] = sketch[t, cell] + sketch[size, cell]
+            sums[t, cell] = sketch[t, cell] + sketch[size, cell]
     probe, leftover = tile.probes[len(tile.turns) % PROBES], tile.leftover
     for p in range(len(probe)):
         probe[p] += images[len(turn), p]
@@ -240,7 +241,7 @@ def _with_probe(turn: np.ndarray, frames: int) -> np.ndarray:
     copy_into(weights, turn)
     for t in range(frames):
         weights[-1, t] = 1 - 2 * (t % 2)
-    copy_into(weights[-1:], weights[-1:] - (weights[-1:] @ turn.T) @ turn)
+    copy_into(weights[-1:], weights[-1:] - times(inner(weights[-1:], turn), turn))
     return weights
 
 
@@ -253,14 +254,14 @@ def _add_to_field(tile: Tile, frames: int, field_turn: np.ndarray, field: np.nda
     turn, images, kept = tile.turns[-1], tile.images, tile.kept
     overlap = np.zeros((len(turn), BLOCK + FIELD_RANK), np.float32)
     copy_into(overlap, turn[:, :frames])
-    copy_into(overlap[:, BLOCK:], turn[:, frames:].copy() @ (tile.overlap @ field_turn))
+    copy_into(overlap[:, BLOCK:], times(turn[:, frames:], times(tile.overlap, field_turn)))
     tile.overlap = overlap
     own = np.empty_like(images)
     for k in range(len(images)):
         for x in range(0, tile.length, LANES):
             store(own, k, x, load(images, k, x) * load(kept, 0, x))
     area = dot(kept[0], kept[0])
-    share = overlap.T @ ((gram(own, tile.length) - tile.image_noise * area).astype(np.float32) @ overlap)
+    share = times(overlap.T, times(gram(own, tile.length) - tile.image_noise * area, overlap))
     total, flat = field.ravel(), share.ravel()
     for i in range(len(flat)):
         total[i] += flat[i]

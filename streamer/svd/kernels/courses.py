@@ -5,19 +5,19 @@ Spectra are flat here, (k, h·w), and courses are (k, T).
 
 import numpy as np
 
-from streamer.svd.kernels import entry, kernel
-from streamer.svd.kernels.directions import eigenvectors
-from streamer.svd.kernels.filters import Axis, smooth_course
-from streamer.svd.kernels.products import copy_into, dot, stacked
+from streamer.svd.grid import Axis
+from streamer.svd.kernels import kernel
+from streamer.svd.kernels.directions import eigenvectors, leading_eigenvectors
+from streamer.svd.kernels.filters import smooth_course
+from streamer.svd.kernels.products import both_ways, copy_into, dot, inner, stacked, times
 
 _MOST_FAINT = 12  # components that the sketch may add
 
 
-@entry
+@kernel
 def orthonormal(rows: np.ndarray, least_energy: float) -> np.ndarray:
     """Return an orthonormal basis for those rows that have more than `least_energy`."""
-    precise = rows.astype(np.float64)
-    products = precise @ precise.T
+    products = inner(rows, rows)
     scales = np.zeros(len(rows))
     for k in range(len(rows)):
         scales[k] = 1 / np.sqrt(products[k, k]) if products[k, k] > least_energy else 0
@@ -30,39 +30,38 @@ def orthonormal(rows: np.ndarray, least_energy: float) -> np.ndarray:
         for j in range(len(rows)):
             weights[count, j] = vectors[count, j] * scales[j] / np.sqrt(values[count])
         count += 1
-    return weights[:count] @ rows
+    return times(weights[:count], rows)
 
 
 @kernel
-def _sketched(spectra: np.ndarray, down: Axis, across: Axis) -> np.ndarray:
-    """Return the spectra in the sketch's orthonormal bins, (k, bins)."""
-    out = np.empty((len(spectra), len(down.bins) * len(across.bins)), np.float32)
+def _mapped(spectra: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+    """Return flat spectra, each mapped `both_ways`."""
+    out = np.empty((len(spectra), down.shape[1] * across.shape[1]), np.float32)
     for k in range(len(spectra)):
-        copy_into(
-            out[k:], (down.bins @ spectra[k].reshape(len(down.cosines), -1) @ across.bins.T).reshape(1, -1)
-        )
+        copy_into(out[k:], both_ways(spectra[k].reshape(len(down), -1), down, across).reshape(1, -1))
     return out
 
 
-@entry
+@kernel
+def bin_scales(down: Axis, across: Axis) -> np.ndarray:
+    """Return the factors (1, bins) that make the sketch's sums orthonormal."""
+    return times(down.scales.T, across.scales).reshape(1, -1)
+
+
+@kernel
 def fit_courses(
-    basis: np.ndarray,
-    noisy: np.ndarray,
-    tracked: np.ndarray,
-    sketch: np.ndarray,
-    scales: np.ndarray,
-    down: Axis,
-    across: Axis,
+    basis: np.ndarray, noisy: np.ndarray, tracked: np.ndarray, sketch: np.ndarray, down: Axis, across: Axis
 ) -> np.ndarray:
     """Project on a basis all that is known of the frames.
 
     That is the tracked courses times their noisy images, and the sketch (T, bins) for what those miss:
-    above all the time before each was found. `scales` make the sketch's sums orthonormal.
+    above all the time before each was found.
     """
-    binned = _sketched(basis, down, across)
-    missed = (binned * scales) @ sketch.T - (binned @ _sketched(noisy, down, across).T) @ tracked
+    binned = _mapped(basis, down.bins, across.bins)
+    explained = times(inner(binned, _mapped(noisy, down.bins, across.bins)), tracked)
+    missed = times(sketch, (binned * bin_scales(down, across)).T).T.copy() - explained
     centre(missed)
-    return (basis @ noisy.T) @ tracked + missed
+    return times(inner(basis, noisy), tracked) + missed
 
 
 @kernel
@@ -79,44 +78,49 @@ def centre(courses: np.ndarray) -> np.ndarray:
     return means
 
 
-@entry
+@kernel
 def faint_images(
-    basis: np.ndarray, courses: np.ndarray, sketch: np.ndarray, scales: np.ndarray, down: Axis, across: Axis
+    basis: np.ndarray, courses: np.ndarray, sketch: np.ndarray, down: Axis, across: Axis
 ) -> np.ndarray:
     """Return the spectra of smooth images in the sketch that no single block showed."""
     frames, bins = sketch.shape
-    rest = _sketched(basis, down, across).T @ courses
-    for first in range(0, frames, 64):
+    rest, scales = times(courses.T, _mapped(basis, down.bins, across.bins)), bin_scales(down, across)[0]
+    means = np.zeros(bins)
+    for t in range(frames):
         for cell in range(bins):
-            for t in range(first, min(first + 64, frames)):
-                rest[cell, t] = sketch[t, cell] * scales[0, cell] - rest[cell, t]
-    centre(rest)
-    spreads = np.empty(bins, np.float32)
+            rest[t, cell] = sketch[t, cell] * scales[cell] - rest[t, cell]
+            means[cell] += rest[t, cell]
+    lagged = np.zeros(bins, np.float32)
+    for t in range(frames):
+        for cell in range(bins):
+            rest[t, cell] -= means[cell] / frames
+        for cell in range(bins if t else 0):
+            lagged[cell] += rest[t, cell] * rest[t - 1, cell]
+    products, spreads = times(rest.T, rest), np.empty((1, bins), np.float32)
     for cell in range(bins):
-        row = rest[cell]
-        squares = dot(row, row)
-        spreads[cell] = np.sqrt(max(squares - dot(row[1:], row[:-1]), 0.1 * squares) / frames + 1e-30)
-        for t in range(frames):
-            row[t] /= spreads[cell]
-    values, vectors = eigenvectors((rest @ rest.T).astype(np.float64))
-    leading = vectors[:_MOST_FAINT].astype(np.float32)
-    found = leading @ rest
-    images, count = np.zeros((len(leading), len(down.cosines), len(across.cosines)), np.float32), 0
+        squares = products[cell, cell]
+        spreads[0, cell] = np.sqrt(max(squares - lagged[cell], 0.1 * squares) / frames + 1e-30)
+    values, vectors = leading_eigenvectors(
+        products.astype(np.float64) / spreads / spreads.T, min(_MOST_FAINT, bins), frames / 2
+    )
+    leading = vectors.astype(np.float32)
+    found = times(rest, (leading / spreads).T).T.copy()
+    count = 0
     for k in range(len(leading)):
         if values[k] <= (np.sqrt(frames) + np.sqrt(bins)) ** 2:
             break
         # Row noise is above the edge too, but is white in time.
-        if (
-            dot(found[k, 1:], found[k, :-1]) > 4 * values[k] / np.sqrt(frames)
-            or _peak(found[k]) > 36 * values[k] / frames
-        ):
-            spectrum = down.bins.T @ (leading[k] * spreads).reshape(len(down.bins), -1) @ across.bins
-            copy_into(images[count, : len(down.bins), : len(across.bins)], spectrum)
+        lasts = dot(found[k, 1:], found[k, :-1]) > 4 * values[k] / np.sqrt(frames)
+        if lasts or _peak(found[k]) > 36 * values[k] / frames:
+            copy_into(leading[count:], leading[k : k + 1] * spreads)
             count += 1
-    return images.reshape(len(images), -1)[:count]
+    # Only as many cosines as there are bins, or the bins' edges would show.
+    from_rows, from_columns = down.bins.T.copy(), across.bins.T.copy()
+    from_rows[:, len(from_rows) :] = from_columns[:, len(from_columns) :] = 0
+    return _mapped(leading[:count], from_rows, from_columns)
 
 
-@entry
+@kernel
 def smooth_courses(
     basis: np.ndarray,
     courses: np.ndarray,
@@ -131,10 +135,10 @@ def smooth_courses(
 
     The noise's variance is `by_frame` (T,) times `by_bin` (bins,) times `colour` (h·w,).
     """
-    offset = centre(courses) @ basis
+    offset = times(centre(courses), basis)
     turn = _principal_axes(courses)
-    basis, courses = turn @ basis, turn @ courses
-    binned, count = _sketched(basis, down, across), 0
+    basis, courses = times(turn, basis), times(turn, courses)
+    binned, count = _mapped(basis, down.bins, across.bins), 0
     for k in range(len(basis)):
         local = binned[k] * binned[k]
         share = dot(basis[k] * basis[k], colour) * (dot(local, by_bin) + max(1 - local.sum(), 0))
@@ -147,33 +151,28 @@ def smooth_courses(
     return offset, basis[:count], courses[:count]
 
 
-@entry
+@kernel
 def crop(
     mean: np.ndarray, basis: np.ndarray, courses: np.ndarray, least_variance: float, down: Axis, across: Axis
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean and basis, stacked, and the courses, for the part of the window that the tile keeps."""
     spectra = stacked(mean, basis)
-    if len(down.crop) * len(across.crop) == spectra.shape[1]:
+    if down.crop.shape[1] * across.crop.shape[1] == spectra.shape[1]:
         return spectra, courses
-    kept = np.empty((len(spectra), len(down.crop) * len(across.crop)), np.float32)
-    for k in range(len(spectra)):
-        copy_into(
-            kept[k:], (down.crop @ spectra[k].reshape(len(down.cosines), -1) @ across.crop.T).reshape(1, -1)
-        )
+    kept = _mapped(spectra, down.crop, across.crop)
     # The images are orthonormal no longer, and some hold next to nothing.
     basis = orthonormal(kept[1:], 0.0)
-    courses = (basis @ kept[1:].T) @ courses
+    courses = times(inner(basis, kept[1:]), courses)
     turn = _principal_axes(courses)
-    courses, count = turn @ courses, len(turn)
+    courses, count = times(turn, courses), len(turn)
     while count and not _stands_out(courses[count - 1], least_variance):
         count -= 1
-    return stacked(kept[:1], turn[:count] @ basis), courses[:count]
+    return stacked(kept[:1], times(turn[:count], basis)), courses[:count]
 
 
 @kernel
 def _principal_axes(courses: np.ndarray) -> np.ndarray:
-    precise = courses.astype(np.float64)
-    return eigenvectors(precise @ precise.T)[1].astype(np.float32)
+    return eigenvectors(inner(courses, courses))[1]
 
 
 @kernel

@@ -6,7 +6,7 @@ A direction is a unit vector of weights over those rows: a time course.
 import numpy as np
 
 from streamer.svd.kernels import kernel
-from streamer.svd.kernels.products import copy_into, dot
+from streamer.svd.kernels.products import copy_into, dot, times
 
 ROUNDING = 4e-7  # of an entry of the Gram matrix, which is summed in float32
 MOST_SPREAD = 8.0  # what has far fewer independent pixels than that is no sensor's noise
@@ -24,14 +24,16 @@ def frame_noise(products: np.ndarray, frames: int, pixels: int, spread: float) -
     inverse = products.copy()
     for i in range(size):
         inverse[i, i] += ROUNDING * products[i, i] + 1e-60
-    pivot_row = np.empty(size)
+    pivot_row, column = np.empty(size), np.empty(size)
     for k in range(size):
         scale = 1 / max(inverse[k, k], ROUNDING * products[k, k] + 1e-60)
         inverse[k, k] = 1
         for j in range(size):
             pivot_row[j] = inverse[k, j] * scale
+        for i in range(size):  # in a loop of its own, or each row's vectors would wait for this store
+            column[i], inverse[i, k] = inverse[i, k], 0
         for i in range(size):
-            factor, inverse[i, k] = inverse[i, k], 0
+            factor = column[i]
             for j in range(size):
                 inverse[i, j] -= factor * pivot_row[j]
         for j in range(size):
@@ -100,12 +102,12 @@ def _strongest(matrix: np.ndarray, shift: float) -> np.ndarray:
     power = _shifted(matrix, shift)
     power = (power * (1 / np.sqrt(dot(power.ravel(), power.ravel()) + 1e-300))).astype(np.float32)
     for _ in range(3):
-        power = power @ power
+        power = times(power, power)
     start = 0
     for i in range(len(power)):
         if power[i, i] > power[start, start]:
             start = i
-    vector = (power[start : start + 1] @ power @ power).astype(np.float64)
+    vector = times(times(power[start : start + 1], power), power).astype(np.float64)
     orthonormalise(vector)
     return vector
 
@@ -156,3 +158,18 @@ def eigenvectors(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros(0), matrix
     values, vectors = np.linalg.eigh(-matrix)
     return -values, np.ascontiguousarray(vectors.T)
+
+
+@kernel
+def leading_eigenvectors(matrix: np.ndarray, count: int, shift: float) -> tuple[np.ndarray, np.ndarray]:
+    """As `eigenvectors`, but quickly and roughly, for the `count` eigenvalues farthest from `shift`."""
+    lowered = _shifted(matrix, -shift)
+    squared, rows = lowered @ lowered, np.empty((count, len(matrix)))
+    for k in range(count):
+        for x in range(len(matrix)):
+            rows[k, x] = np.sin((k + 1.0) * (x + 1.0) ** 2)  # as good as random
+    for _ in range(6):
+        rows = rows @ squared
+        orthonormalise(rows)
+    values, vectors = eigenvectors(rows @ matrix @ rows.T)
+    return values, vectors @ rows

@@ -1,108 +1,151 @@
 """Turn what one tile has tracked over a segment into its final factors."""
 
-from dataclasses import dataclass
-from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-from streamer.svd.grid import SKETCH, cosines
-from streamer.svd.kernels.courses import crop, faint_images, fit_courses, orthonormal, smooth_courses
-from streamer.svd.kernels.filters import Axis, smooth_course
-from streamer.svd.kernels.history import time_courses
+from streamer.svd.grid import SKETCH, Axis
+from streamer.svd.kernels import entry, kernel
+from streamer.svd.kernels.courses import (
+    bin_scales,
+    centre,
+    crop,
+    faint_images,
+    fit_courses,
+    orthonormal,
+    smooth_courses,
+)
+from streamer.svd.kernels.filters import smooth_course
+from streamer.svd.kernels.history import coarse_sums, least_variance, sketch_changes, time_courses, unpadded
 from streamer.svd.kernels.images import filter_images, filter_mean, refine_images
-from streamer.svd.kernels.tile import Tiles
-from streamer.svd.rounding import summing
+from streamer.svd.kernels.packing import rounding_steps
+from streamer.svd.kernels.products import both_ways, copy_into, inner, stacked, times
+from streamer.svd.kernels.tile import Tile, Tiles
 
 _MOST_BINS = 1024  # in a larger tile, the search for faint images would take longer than all else
 
 
-@dataclass(frozen=True, kw_only=True)
-class Treatment:
+class Treatment(NamedTuple):
     """How the tiles of one segment are filtered."""
 
-    fps: float
     thorough: bool  # False for a checkpoint
     automatic: bool  # False for a fixed rank: the plain truncated SVD, unfiltered
+    window: np.ndarray  # the cosines over which time courses are smoothed
+    coarse_frames: int
 
 
-@cache
-def axis(length: int, begin: int, end: int) -> Axis:
-    """Return the matrices for a side of a window, of which `begin` to `end` is kept."""
-    distance = np.subtract.outer(np.arange(length), np.arange(length))
-    blur = np.exp(-0.5 * (distance / 1.8) ** 2) * (np.abs(distance) <= 5)
-    blur = (blur / blur.sum(axis=1, keepdims=True)).astype(np.float32)
-    bins = summing(0, length, SKETCH) * _bin_scales(length)[:, None] @ cosines(length).T
-    return Axis(cosines(length), blur, bins, cosines(end - begin) @ cosines(length).T[begin:end])
-
-
-def smoothing_window(fps: float) -> np.ndarray:
-    """Return the cosines over which time courses are smoothed: about a seventh of a second."""
-    return cosines(16 if fps <= 150 else 32 if fps <= 400 else 64)
-
-
-@cache
-def _bin_scales(length: int) -> np.ndarray:
-    return summing(0, length, SKETCH).sum(axis=1) ** -0.5
-
-
-def factorise(
+@entry
+def close_tile(
     tiles: Tiles,
     index: int,
-    kept: tuple[slice, slice],
-    sketch: np.ndarray,
-    by_pixel: np.ndarray,
-    by_frame: np.ndarray,
+    binned_place: np.ndarray,
+    down: Axis,
+    across: Axis,
     how: Treatment,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the spectra (1 + k, h, w), courses (k + s, T) and lone pixels (s,) of the `kept` part of a tile.
+    variances: np.ndarray,
+    peaks: np.ndarray,
+) -> tuple[np.ndarray, ...]:
+    """Return a tile's spectra, courses, rounding steps, lone pixels, coarse sums and leftover energy (T,).
 
-    `by_pixel` and `by_frame` are the noise's variance. A hot pixel's is added to `by_pixel`, and lone
-    pixels are taken out of `sketch`.
+    Fill in its part of the frame's noise `variances` and highest counts, `peaks`. It is all one call, as
+    threads would otherwise spend their time passing Python's lock to and fro.
     """
-    (height, width), (rows, cols), size = by_pixel.shape, kept, by_pixel.size
-    axes = axis(height, rows.start, rows.stop), axis(width, cols.start, cols.stop)
-    scales = np.outer(_bin_scales(height), _bin_scales(width)).reshape(1, -1)
-    variance, window = float(by_frame.mean()), smoothing_window(how.fps)
+    tile = tiles[index]
+    by_pixel = unpadded(tile, tile.leftover.reshape(1, -1))[0] * np.float32(1 / max(tile.freedom, 1))
+    by_frame = tile.levels[: tile.frames, 0] + np.float32(least_variance(tile))
+    spectra, courses, lone = _factorise(tile, by_pixel, by_frame, down, across, how)
+    top, left, peak = (
+        tile.top + down.begin,
+        tile.left + across.begin,
+        unpadded(tile, tile.peak.reshape(1, -1))[0],
+    )
+    copy_into(variances[top:, left:], by_pixel[down.begin : down.end, across.begin : across.end])
+    copy_into(peaks[top:, left:], peak[down.begin : down.end, across.begin : across.end])
+    return (
+        spectra.reshape(len(spectra), down.end - down.begin, across.end - across.begin),
+        courses,
+        rounding_steps(courses, len(spectra) - 1, float(by_frame.mean())),
+        lone,
+        coarse_sums(tile, binned_place, how.coarse_frames),
+        tile.levels[: tile.frames, 1] * np.float32(spectra.shape[1]),
+    )
+
+
+@kernel
+def _factorise(
+    tile: Tile, by_pixel: np.ndarray, by_frame: np.ndarray, down: Axis, across: Axis, how: Treatment
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the flat spectra (1 + k, h·w), courses (k + s, T) and lone pixels (s,) of what a tile keeps.
+
+    `by_pixel` and `by_frame` are the noise's variance. A hot pixel's is added to `by_pixel`.
+    """
+    size, variance = by_pixel.size, float(by_frame.mean())
     shares = by_pixel + np.float32(1e-30)
-    shares *= size / shares.sum()
-
-    tracked = time_courses(tiles, index)
+    shares *= np.float32(size / shares.sum())
+    tracked = time_courses(tile)
     filtered = variance if how.automatic else 1e-12 * variance
-    mean, colour = filter_mean(tiles, index, tracked.mean(axis=1)[None], filtered, *axes, how.thorough)
-    noisy, clean, noise, lone, lone_values = filter_images(tiles, index, colour, shares, *axes, how.automatic)
-    shape = -1, rows.stop - rows.start, cols.stop - cols.start
+    mean, colour = filter_mean(tile, centre(tracked.copy()), filtered, down, across, how.thorough)
+    images, clean, noise, lone, lone_values = filter_images(tile, colour, shares, down, across, how.automatic)
+    noisy = images.reshape(len(images), size)
     if not how.automatic:
-        basis = orthonormal(noisy.reshape(-1, size), 0.0)
-        spectra, courses = crop(
-            mean.reshape(1, size), basis, basis @ noisy.reshape(-1, size).T @ tracked, 0.0, *axes
-        )
-        return spectra.reshape(shape), courses, lone
+        basis = orthonormal(noisy, 0.0)
+        courses = times(inner(basis, noisy), tracked)
+        spectra, courses = crop(mean.reshape(1, size), basis, courses, 0.0, down, across)
+        return spectra, courses, lone
     if how.thorough:
-        refine_images(noisy, clean, noise, mean, colour, *axes)
-    pixels = [divmod(pixel, width) for pixel in lone.tolist()]
-    dots = [np.outer(cosines(height)[:, y], cosines(width)[:, x]).ravel() for y, x in pixels]
-    for (y, x), dot, values in zip(pixels, dots, lone_values, strict=True):
-        sketch[:, y // SKETCH * -(-width // SKETCH) + x // SKETCH] -= (
-            values - noisy.reshape(-1, size) @ dot
-        ) @ tracked
-    basis = orthonormal(clean.reshape(-1, size), 4 * variance)
-    known = noisy.reshape(-1, size), tracked, sketch, scales, *axes
-    courses = fit_courses(basis, *known)
-    if how.thorough and scales.size <= _MOST_BINS:
-        basis = orthonormal(np.vstack([basis, faint_images(basis, courses, sketch, scales, *axes)]), 0.0)
-        courses = fit_courses(basis, *known)
+        refine_images(images, clean, noise, mean, colour, down, across)
 
-    positions, own_courses = [], []
-    for (y, x), dot, values in zip(pixels, dots, lone_values, strict=True):
-        if rows.start <= y < rows.stop and cols.start <= x < cols.stop:
-            own = values @ tracked - basis @ dot @ courses
-            white = np.median(np.abs(np.diff(own))) ** 2 / 0.91 if len(own) > 1 else 0  # a hot pixel's noise
+    sketch, dots = sketch_changes(tile), np.empty((len(lone), size), np.float32)
+    for s in range(len(lone)):
+        y, x = divmod(lone[s], tile.width)
+        copy_into(
+            dots[s:], times(down.to_cosines[y : y + 1].T, across.to_cosines[x : x + 1]).reshape(1, size)
+        )
+    bumps = times(lone_values - inner(dots, noisy), tracked)
+    for s in range(len(lone)):
+        y, x = divmod(lone[s], tile.width)
+        for t in range(len(sketch)):
+            sketch[t, y // SKETCH * across.sums.shape[1] + x // SKETCH] -= bumps[s, t]
+
+    basis = orthonormal(clean.reshape(len(clean), size), 4 * variance)
+    courses = fit_courses(basis, noisy, tracked, sketch, down, across)
+    if how.thorough and sketch.shape[1] <= _MOST_BINS:
+        basis = orthonormal(stacked(basis, faint_images(basis, courses, sketch, down, across)), 0.0)
+        courses = fit_courses(basis, noisy, tracked, sketch, down, across)
+    own_courses = times(lone_values, tracked) - times(inner(dots, basis), courses)
+    lone = _keep_lone_pixels(lone, own_courses, by_pixel, variance, down, across, how.window)
+
+    scales = bin_scales(down, across)[0]
+    by_bin = both_ways(shares, down.sums, across.sums).ravel() * scales * scales
+    offset, basis, courses = smooth_courses(
+        basis, courses, by_frame, by_bin, colour.ravel(), how.window, down, across
+    )
+    spectra, courses = crop(mean.reshape(1, size) + offset, basis, courses, variance / 3, down, across)
+    return spectra, stacked(courses, own_courses[: len(lone)]), lone
+
+
+@kernel
+def _keep_lone_pixels(
+    lone: np.ndarray,
+    courses: np.ndarray,
+    by_pixel: np.ndarray,
+    variance: float,
+    down: Axis,
+    across: Axis,
+    window: np.ndarray,
+) -> np.ndarray:
+    """Return the positions of those in the part that is kept; move their smoothed courses to the front."""
+    positions, count = np.empty_like(lone), 0
+    for s in range(len(lone)):
+        y, x = divmod(lone[s], by_pixel.shape[1])
+        if down.begin <= y < down.end and across.begin <= x < across.end:
+            own = courses[s]
+            white = (
+                np.median(np.abs(own[1:] - own[:-1])) ** 2 / 0.91 if len(own) > 1 else 0
+            )  # a hot pixel's noise
             smooth_course(own, np.full_like(own, max(variance, white)), window)
             by_pixel[y, x] += white
-            positions.append((y - rows.start) * (cols.stop - cols.start) + x - cols.start)
-            own_courses.append(own)
-
-    by_bin = (summing(0, height, SKETCH) @ shares @ summing(0, width, SKETCH).T).ravel() * scales[0] ** 2
-    offset, basis, courses = smooth_courses(basis, courses, by_frame, by_bin, colour.ravel(), window, *axes)
-    spectra, courses = crop(mean.reshape(1, size) + offset, basis, courses, variance / 3, *axes)
-    return spectra.reshape(shape), np.vstack([courses, *own_courses]), np.array(positions, np.int32)
+            copy_into(courses[count:], courses[s : s + 1])
+            positions[count] = (y - down.begin) * (across.end - across.begin) + x - across.begin
+            count += 1
+    return positions[:count]

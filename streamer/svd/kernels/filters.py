@@ -1,46 +1,34 @@
 """Take the noise out of basis images and time courses, in the cosine basis."""
 
-from typing import NamedTuple
-
 import numpy as np
 
+from streamer.svd.grid import Axis
 from streamer.svd.kernels import entry, kernel
 from streamer.svd.kernels.directions import eigenvectors
-from streamer.svd.kernels.products import dot, gram
+from streamer.svd.kernels.products import both_ways, copy_into, dot, gram, times
 
 _GUIDE_ORDER = 4  # the factor on the resting image has cosines with fy + fx below this
 _COURSE_SIGMAS = 2.7
 _SPIKE_SIGMAS = 5.0  # a frame that stands so far from its neighbours is not smoothed at all
 
 
-class Axis(NamedTuple):
-    """Matrices for one side of a tile."""
-
-    cosines: np.ndarray  # (frequency, position)
-    blur: np.ndarray  # (frequency, frequency), averages neighbouring frequencies
-    bins: np.ndarray  # (bin, frequency), from a spectrum to the sketch's bins, scaled to be orthonormal
-    crop: (
-        np.ndarray
-    )  # (kept frequency, frequency), from the window's spectrum to that of the part that is kept
-
-
 @kernel
 def transform(image: np.ndarray, down: Axis, across: Axis) -> np.ndarray:
     """Return the DCT of an image."""
-    return down.cosines @ image @ across.cosines.T
+    return both_ways(image, down.to_cosines, across.to_cosines)
 
 
 @kernel
 def untransform(spectrum: np.ndarray, down: Axis, across: Axis) -> np.ndarray:
     """Undo `transform`."""
-    return down.cosines.T @ spectrum @ across.cosines
+    return both_ways(spectrum, down.to_pixels, across.to_pixels)
 
 
 @kernel
 def _power(spectrum: np.ndarray, colour: np.ndarray, variance: float, down: Axis, across: Axis) -> np.ndarray:
     """Return the power around each frequency, over the noise's."""
     power = spectrum.ravel() * spectrum.ravel() / (colour.ravel() * np.float32(variance))
-    return down.blur @ power.reshape(spectrum.shape) @ across.blur.T
+    return both_ways(power.reshape(spectrum.shape), down.blur, across.blur)
 
 
 @kernel
@@ -58,26 +46,26 @@ def shrink(spectrum: np.ndarray, colour: np.ndarray, variance: float, down: Axis
 def noise_colour(probes: np.ndarray, down: Axis, across: Axis) -> np.ndarray:
     """Return the noise's spatial spectrum, with mean 1, as the product of a vertical and a horizontal one."""
     height, width = probes.shape[1:]
-    vertical, horizontal = np.zeros((height, 1), np.float32), np.zeros((width, 1), np.float32)
+    vertical, horizontal = np.zeros((1, height), np.float32), np.zeros((1, width), np.float32)
     scale = np.float32(1 / np.sqrt(dot(probes.ravel(), probes.ravel()) + 1e-30))
     for index in range(len(probes)):
         spectrum = transform(probes[index], down, across)
         for y in range(height):
             line, sums = spectrum[y] * scale, horizontal.ravel()
-            vertical[y, 0] += dot(line, line)
+            vertical[0, y] += dot(line, line)
             for x in range(width):
                 sums[x] += line[x] * line[x]
-    return _smooth_profile(vertical, down.blur) @ _smooth_profile(horizontal, across.blur).T
+    return times(_smooth_profile(vertical, down.blur).T, _smooth_profile(horizontal, across.blur))
 
 
 @kernel
 def _smooth_profile(power: np.ndarray, blur: np.ndarray) -> np.ndarray:
-    """Smooth a spectrum (n, 1), but not a peak at frequency 0: that is row or column noise."""
-    if len(power) < 16 or power.sum() == 0:
-        return np.ones((len(power), 1), np.float32)
-    scale, first = np.float32(len(power) / power.sum()), power[0, 0]
-    power[0, 0] = power[1, 0]
-    smooth = blur @ (blur @ (blur @ power))
+    """Smooth a spectrum (1, n), but not a peak at frequency 0: that is row or column noise."""
+    if power.size < 16 or power.sum() == 0:
+        return np.ones_like(power)
+    scale, first = np.float32(power.size / power.sum()), power[0, 0]
+    power[0, 0] = power[0, 1]
+    smooth = times(times(times(power, blur), blur), blur)
     if first > 1.5 * smooth[0, 0]:
         smooth[0, 0] = first
     return smooth * scale + np.float32(0.01)
@@ -97,11 +85,10 @@ def guides(mean: np.ndarray, down: Axis, across: Axis) -> np.ndarray:
     spectra = np.empty((_GUIDE_ORDER * (_GUIDE_ORDER + 1) // 2, height * width), np.float32)
     count = 0
     for fy in range(_GUIDE_ORDER):
-        half = (down.cosines * down.cosines[fy : fy + 1]) @ texture
+        half = times(down.to_pixels * down.to_pixels[fy : fy + 1], texture)
         for fx in range(_GUIDE_ORDER - fy):
-            spectrum = (half @ (across.cosines * across.cosines[fx : fx + 1]).T).ravel()
-            for i in range(len(spectrum)):
-                spectra[count, i] = spectrum[i]
+            spectrum = times(half * across.to_pixels[fx : fx + 1], across.to_cosines)
+            copy_into(spectra[count:], spectrum.reshape(1, -1))
             count += 1
     return spectra
 
@@ -130,7 +117,7 @@ def shrink_guided(
             if values[j] > 1e-5 * values[0] and overlap**2 > 3 * values[j]:
                 for i in range(count):
                     factors[0, i] += vectors[j, i] * (overlap / values[j] - 3 / overlap)
-        fit = (factors @ guide).reshape(spectrum.shape)
+        fit = times(factors, guide).reshape(spectrum.shape)
     return fit + shrink(spectrum - fit, colour, variance, down, across)
 
 
@@ -145,12 +132,12 @@ def shrink_local(
     gains = (shrunk / (np.abs(noisy) + np.float32(1e-30))).ravel()
     passed = variance * dot(gains * gains, colour.ravel()) / gains.size
     first = untransform(shrunk, down, across)
-    power = down.blur @ (first * first) @ across.blur.T
+    power = both_ways(first * first, down.blur, across.blur)
     highest = power.max()
     if not highest > 25 * passed:
         return shrunk
     mask = (power > min(12 * passed, max(6 * passed, highest / 8))).astype(np.float32)
-    mask = np.minimum(down.blur @ mask @ across.blur.T * np.float32(4), np.float32(1))
+    mask = np.minimum(both_ways(mask, down.blur, across.blur) * np.float32(4), np.float32(1))
     share, rest = dot(mask.ravel(), mask.ravel()) / mask.size, (first - first * mask).ravel()
     if share > 0.3 or dot(rest, rest) > 2 * passed * mask.size:
         return shrunk
@@ -192,7 +179,7 @@ def smooth_course(course: np.ndarray, variance: np.ndarray, cosines: np.ndarray)
             windows[w, i] = own[i]
             limit += noise[i]
         limits[w] = limit
-    spectra = windows @ cosines.T
+    spectra = times(windows, cosines.T)
     weights = np.zeros(count, np.float32)
     for w in range(count):
         limit, kept = limits[w] * np.float32(_COURSE_SIGMAS**2 / size), 0
@@ -201,7 +188,7 @@ def smooth_course(course: np.ndarray, variance: np.ndarray, cosines: np.ndarray)
             spectra[w, i] *= keep
             kept += keep
         weights[w] = 1 / max(kept, 0.5)  # the sparser a window, the less noise it holds
-    windows = spectra @ cosines
+    windows = times(spectra, cosines)
     taper = np.sin((np.arange(size) + 0.5) * (np.pi / size)).astype(np.float32)
     padded.fill(0)
     for w in range(count):

@@ -23,7 +23,7 @@ from streamer.svd.kernels.simd import (
     store,
     total,
 )
-from streamer.svd.kernels.tile import STRIP, Tile, history_share
+from streamer.svd.kernels.tile import PROBES, STRIP, Tile, history_share
 
 
 @kernel
@@ -62,11 +62,16 @@ def _gather_strip(
     )
     history, share = splat(history_share(tile.count, count)), splat(1 / count)
     mean_step, segment_step = splat(count / (tile.count + count)), splat(count / (tile.frames + count))
+    # All that a tile remembers has left the cache since its last step.
+    probe = tile.probes[len(tile.turns) % PROBES]
+    states = _ahead(mean), _ahead(segment_mean), _ahead(peak), _ahead(tile.leftover), _ahead(probe)
     for y in range(top, top + STRIP):
         inside = y < tile.height
         for x in range(0, pitch, LANES):
             at = y * pitch + x
             group, offset = at // LANES, (tile.top + y) * row_bytes + (tile.left + x) * pixel_bytes
+            for state in states:
+                prefetch(state + 4 * at)
             sums, highest = splat(0), load(peak, 0, at)
             for t in range(count):
                 address = addresses[t] + offset
@@ -84,12 +89,18 @@ def _gather_strip(
             for t in range(count):
                 store(panels, group, t * LANES, load(panels, group, t * LANES) - centre)
             for k in range(len(images)):
+                prefetch(_ahead(images) + k * images.strides[0] + 4 * at)
                 store(panels, group, (count + k) * LANES, load(images, k, at))
             store(panels, group, (count + len(images)) * LANES, centre)
             store(peak, 0, at, highest)
             store(mean, 0, at, old_mean + mean_step * (block_mean - old_mean))
             old_mean = load(segment_mean, 0, at)
             store(segment_mean, 0, at, old_mean + segment_step * (block_mean - old_mean))
+
+
+@kernel
+def _ahead(array: np.ndarray) -> np.intp:
+    return np.intp(array.ctypes.data) + 512
 
 
 @kernel

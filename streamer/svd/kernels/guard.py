@@ -34,8 +34,12 @@ def flash(tile: Tile, residual: np.ndarray, energy: np.ndarray, noise: np.ndarra
         _with_squares(usual.reshape(1, bins), pitch // SKETCH)[0],
     )
     best, where = _FLASH_SIGMAS**2 * gain, -1
+    limits = usual * np.float32(best)
     for t in range(frames):
-        for cell in range(len(usual)):
+        share, suspects = np.float32(noise[t]), 0
+        for cell in range(len(usual)):  # this loop runs on vectors, and nearly always spares the next
+            suspects += residual[t, cell] * residual[t, cell] > limits[cell] * share
+        for cell in range(len(usual) if suspects else 0):
             if residual[t, cell] ** 2 > best * usual[cell] * noise[t] > 0:
                 best, where = residual[t, cell] ** 2 / (usual[cell] * noise[t]), cell
     course = np.zeros(frames if where >= 0 else 0)
@@ -70,7 +74,7 @@ def lone_pixel(
     by_history = np.float32(_PIXEL_EXCESS * whole / (leftover.sum() + 1e-30))
     suspects = 0
     for p in range(len(energy)):
-        suspects += energy[p] > max(typical, by_history * leftover[p])
+        suspects += (energy[p] > typical) & (energy[p] > by_history * leftover[p])
     course = np.zeros(count)
     tried = np.inf
     for _ in range(min(suspects, _PIXEL_TRIES)):

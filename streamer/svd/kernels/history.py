@@ -3,9 +3,9 @@
 import numpy as np
 
 from streamer.svd.grid import SKETCH
-from streamer.svd.kernels import entry, kernel
+from streamer.svd.kernels import kernel
 from streamer.svd.kernels.products import copy_into, dot
-from streamer.svd.kernels.tile import BLOCK, Tile, Tiles, history_share
+from streamer.svd.kernels.tile import BLOCK, Tile, history_share
 
 
 @kernel
@@ -32,10 +32,9 @@ def noise_of_image(tile: Tile, k: int) -> float:
     return noise * (1 + min(2 * tile.count * noise / max(signal, 1e-60), 0.3))
 
 
-@entry
-def time_courses(tiles: Tiles, index: int) -> np.ndarray:
+@kernel
+def time_courses(tile: Tile) -> np.ndarray:
     """Return the segment's share of V, (k, T), by composing the blocks' turns from last to first."""
-    tile = tiles[index]
     rank, count, end = len(tile.images), tile.count, tile.frames
     courses, later = np.empty((rank, end), np.float32), np.eye(rank)
     shift = np.zeros(rank)  # later blocks were centred on the mean of the earlier ones
@@ -53,31 +52,38 @@ def time_courses(tiles: Tiles, index: int) -> np.ndarray:
     return courses
 
 
-@entry
-def sketches(tiles: Tiles, index: int, run: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the raw 8×8 sums: less the first frame's, (T, bins), and over `run` frames, (n, rows, cols)."""
-    tile = tiles[index]
+@kernel
+def sketch_changes(tile: Tile) -> np.ndarray:
+    """Return the raw frames' 8×8 sums less the first frame's, (T, bins)."""
     down, across = -(-tile.height // SKETCH), -(-tile.width // SKETCH)
     sketch = tile.sketch[: tile.frames].reshape(tile.frames, down, tile.pitch // SKETCH)
-    changes = np.empty((len(sketch), down, across), np.float32)
-    sums = np.zeros((-(-len(sketch) // run), down, across), np.float32)
     if across == sketch.shape[2]:  # long rows are much the quicker
         sketch, down, across = sketch.reshape(len(sketch), 1, -1), 1, down * across
-    flat_changes, flat_sums = changes.reshape(-1, down, across), sums.reshape(-1, down, across)
+    changes = np.empty((len(sketch), down, across), np.float32)
     for t in range(len(sketch)):
-        at = t // run
         for y in range(down):
             for x in range(across):
-                flat_changes[t, y, x] = sketch[t, y, x] - sketch[0, y, x]
-            for x in range(across):
-                flat_sums[at, y, x] += sketch[t, y, x]
-    return changes.reshape(len(sketch), -1), sums
+                changes[t, y, x] = sketch[t, y, x] - sketch[0, y, x]
+    return changes.reshape(len(sketch), -1)
 
 
-@entry
-def statistics(tiles: Tiles, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return noise variance and highest count by pixel, (h, w), and variance and leftover by frame, (T,)."""
-    tile = tiles[index]
-    by_pixel = unpadded(tile, tile.leftover.reshape(1, -1))[0] * np.float32(1 / max(tile.freedom, 1))
-    by_frame = tile.levels[: tile.frames, 0] + np.float32(least_variance(tile))
-    return by_pixel, unpadded(tile, tile.peak.reshape(1, -1))[0], by_frame, tile.levels[: tile.frames, 1]
+@kernel
+def coarse_sums(tile: Tile, place: np.ndarray, run: int) -> np.ndarray:
+    """Return the raw sums over `run` frames, (rows, columns, n), of the coarse bins that `place` touches.
+
+    That is top, bottom, left and right in the frame, counted in bins of the sketch.
+    """
+    top, bottom, left, right = place
+    by_run = np.zeros((-(-tile.frames // run), tile.sketch.shape[1]), np.float32)
+    for t in range(tile.frames):
+        sums, frame = by_run[t // run], tile.sketch[t]
+        for cell in range(len(sums)):
+            sums[cell] += frame[cell]
+    coarse = np.zeros(((bottom + 1) // 2 - top // 2, (right + 1) // 2 - left // 2, len(by_run)), np.float32)
+    for y in range(top, bottom):
+        for x in range(left, right):
+            sums = coarse[y // 2 - top // 2, x // 2 - left // 2]
+            cell = (y - tile.top // SKETCH) * (tile.pitch // SKETCH) + x - tile.left // SKETCH
+            for t in range(len(sums)):
+                sums[t] += by_run[t, cell]
+    return coarse

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streamer.svd.kernels import entry
+from streamer.svd.grid import Axis
+from streamer.svd.kernels import kernel
 from streamer.svd.kernels.filters import (
-    Axis,
     guides,
     noise_colour,
     shrink,
@@ -14,52 +14,37 @@ from streamer.svd.kernels.filters import (
 )
 from streamer.svd.kernels.history import least_variance, noise_of_image, unpadded
 from streamer.svd.kernels.lone import split_lone_pixels
-from streamer.svd.kernels.products import copy_into
-from streamer.svd.kernels.tile import Tiles
+from streamer.svd.kernels.products import copy_into, resized, times
+from streamer.svd.kernels.tile import Tile
 
 _GUIDED = 8  # leading images whose filter is guided by the mean
 
 
-@entry
+@kernel
 def filter_mean(
-    tiles: Tiles,
-    index: int,
-    mean_course: np.ndarray,
-    variance: float,
-    down: Axis,
-    across: Axis,
-    thorough: bool,
+    tile: Tile, mean_course: np.ndarray, variance: float, down: Axis, across: Axis, thorough: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the filtered spectrum to which courses with means (1, k) are added, and the noise's colour."""
-    tile = tiles[index]
     running = unpadded(tile, tile.mean.reshape(1, -1))[0]
     colour = noise_colour(unpadded(tile, tile.probes), down, across) if thorough else np.ones_like(running)
     mean = shrink(transform(running, down, across), colour, variance / tile.count, down, across)
     if tile.count > tile.frames:  # the basis outlives segments, so this one's mean may hold what it does not
-        offset = (tile.segment_mean - tile.mean).reshape(1, -1) - (mean_course @ tile.images)[
-            :, : tile.length
-        ]
+        explained = times(mean_course, tile.images)[:, : tile.length]
+        offset = (tile.segment_mean - tile.mean).reshape(1, -1) - explained
         offset = transform(unpadded(tile, offset)[0], down, across)
         mean = mean + shrink(offset, colour, variance / tile.frames, down, across)
     return mean, colour
 
 
-@entry
+@kernel
 def filter_images(
-    tiles: Tiles,
-    index: int,
-    colour: np.ndarray,
-    by_pixel: np.ndarray,
-    down: Axis,
-    across: Axis,
-    automatic: bool,
+    tile: Tile, colour: np.ndarray, by_pixel: np.ndarray, down: Axis, across: Axis, automatic: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Return the images' spectra before and after filtering (k, h, w), their noise (k,) and lone pixels.
 
     Those are flat positions (s,) and values (s, k); they are levelled in the spectra. `by_pixel` is each
     pixel's noise variance over the mean.
     """
-    tile = tiles[index]
     images, floor = unpadded(tile, tile.images), least_variance(tile)
     noise = np.empty(len(images))
     for k in range(len(images)):
@@ -70,10 +55,10 @@ def filter_images(
     for k in range(len(images)):
         copy_into(images[k], transform(images[k], down, across))
         copy_into(clean[k], shrink(images[k], colour, noise[k], down, across))
-    return images, clean, noise, lone, values
+    return images, clean, noise, lone, resized(values, len(lone), len(images))
 
 
-@entry
+@kernel
 def refine_images(
     noisy: np.ndarray,
     clean: np.ndarray,

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from streamer.svd.grid import Axis
 from streamer.svd.kernels import entry, kernel
 from streamer.svd.kernels.courses import orthonormal
-from streamer.svd.kernels.filters import Axis, shrink, transform, untransform
+from streamer.svd.kernels.filters import shrink, transform, untransform
 from streamer.svd.kernels.history import least_variance, noise_of_image
-from streamer.svd.kernels.products import copy_into, dot
+from streamer.svd.kernels.products import copy_into, dot, inner, times
 from streamer.svd.kernels.tile import Tile, Tiles
 
 _EVENT_SIDE, _EVENT_SIGMAS = 4, 5.0
@@ -55,7 +56,7 @@ def preview_tile(
     frame in the unbinned first component and in the mean.
     """
     tile = tiles[index]
-    height, width, rank = len(down.cosines), len(across.cosines), len(tile.images)
+    height, width, rank = len(down.to_pixels), len(across.to_pixels), len(tile.images)
     images, mean = _cropped(tile, tile.images, place), _cropped(tile, tile.mean.reshape(1, -1), place)[0]
     floor, white = least_variance(tile), np.ones((height, width), np.float32)
     clean = np.empty((rank + 1, height * width), np.float32)
@@ -76,12 +77,12 @@ def preview_tile(
     for p in range(len(variance)):  # a young noise map leans on the tile's level
         out[1, p] = np.sqrt((variance[p] + 16 * tile.variance) / (tile.freedom + 16)) / factor
     copy_into(out[2:], basis)
-    loadings = tile.overlap @ field_turn
-    first = (loadings[:, :1].copy().T @ images.reshape(rank, mean.size)).reshape(mean.shape)
+    loadings = times(tile.overlap, field_turn)
+    first = times(loadings[:, :1].T, images.reshape(rank, mean.size)).reshape(mean.shape)
     rows = slice(-place[0] % stride, None, stride)
     return (
         out.reshape(-1, height, width),
-        basis @ clean[:rank].T @ loadings,
+        times(inner(basis, clean[:rank]), loadings),
         first[rows].copy(),
         mean[rows].copy(),
     )

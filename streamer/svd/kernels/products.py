@@ -1,4 +1,4 @@
-"""Products of a few long rows, at which BLAS is several times slower. Lengths are multiples of 16."""
+"""Products of small matrices and of a few long rows, at both of which BLAS is several times slower."""
 
 import numpy as np
 
@@ -23,7 +23,7 @@ def odd_pitch(length: int) -> int:
 
 @kernel
 def gram(rows: np.ndarray, length: int) -> np.ndarray:
-    """Return the rows' inner products."""
+    """Return the inner products of the rows' first `length` numbers, a multiple of 16."""
     count = len(rows)
     products = np.zeros((count + 2, count + 2))
     for begin in range(0, length, _CHUNK):
@@ -46,6 +46,55 @@ def gram(rows: np.ndarray, length: int) -> np.ndarray:
         for j in range(i + 1):
             symmetric[i, j] = symmetric[j, i] = products[i, j]
     return symmetric
+
+
+@kernel
+def times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Return `left @ right`, in float32."""
+    width, factors = right.shape[1], np.asarray(left, np.float32)[::1, ::1]  # one compiled type for all
+    if width >= LANES and right.strides[1] == 4:
+        return _times(factors, right[::1, ::1])
+    padded = np.zeros((len(right), max(width, LANES)), np.float32)
+    copy_into(padded, right)
+    return resized(_times(factors, padded[::1, ::1]), len(left), width)
+
+
+@kernel
+def _times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    last, width = len(left) - 1, right.shape[1]
+    out = np.empty((len(left), width), np.float32)
+    for column in range(0, width, LANES):
+        x = min(column, width - LANES)
+        for i in range(0, len(left), 6):
+            rows = i, min(i + 1, last), min(i + 2, last), min(i + 3, last), min(i + 4, last), min(i + 5, last)
+            a = b = c = d = e = f = splat(0)
+            for j in range(len(right)):
+                row = load(right, j, x)
+                a, b = a + splat(left[rows[0], j]) * row, b + splat(left[rows[1], j]) * row
+                c, d = c + splat(left[rows[2], j]) * row, d + splat(left[rows[3], j]) * row
+                e, f = e + splat(left[rows[4], j]) * row, f + splat(left[rows[5], j]) * row
+            for index, sums in enumerate((a, b, c, d, e, f)):
+                store(out, rows[index], x, sums)
+    return out
+
+
+@kernel
+def both_ways(image: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+    """Return `down.T @ image @ across`: a linear map of the columns and one of the rows."""
+    return times(times(down.T, image), across)
+
+
+@kernel
+def inner(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Return `left @ right.T` for a few long rows, summed in float64."""
+    products = np.empty((len(left), len(right)))
+    for i in range(len(left)):
+        for j in range(len(right)):
+            product = 0.0
+            for x in range(left.shape[1]):
+                product += np.float64(left[i, x]) * right[j, x]
+            products[i, j] = product
+    return products
 
 
 @kernel
@@ -100,6 +149,14 @@ def copy_into(target: np.ndarray, source: np.ndarray) -> None:
 
 
 @kernel
+def resized(matrix: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    """Return a float32 matrix of this size, with what fits of another in its corner and zeros elsewhere."""
+    out = np.zeros((rows, columns), np.float32)
+    copy_into(out, matrix)
+    return out
+
+
+@kernel
 def dot(left: np.ndarray, right: np.ndarray) -> float:
     """Return the inner product of two vectors."""
     product = left.dtype.type(0)
@@ -111,7 +168,6 @@ def dot(left: np.ndarray, right: np.ndarray) -> float:
 @kernel
 def stacked(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
     """Return one float32 matrix above another."""
-    both = np.empty((len(upper) + len(lower), upper.shape[1]), np.float32)
-    copy_into(both, upper)
+    both = resized(upper, len(upper) + len(lower), upper.shape[1])
     copy_into(both[len(upper) :], lower)
     return both

@@ -8,7 +8,7 @@ from numba import types
 from numba.experimental import structref
 from numba.typed import List
 
-from streamer.svd.grid import SKETCH
+from streamer.svd.grid import SKETCH, Cuts
 from streamer.svd.kernels import entry, kernel
 from streamer.svd.kernels.simd import LANES
 
@@ -78,15 +78,23 @@ ROUGHNESS = 1  # that energy over the energy of the finest checkerboard
 SPREAD = 2  # pixels over effectively independent pixels
 
 
+def empty_tiles(rows: Cuts, cols: Cuts, capacity: int) -> Tiles:
+    """Return empty tiles, row by row, with room for segments of `capacity` frames."""
+    bins = -(-rows.windows[0, 1] // SKETCH) * -(-cols.windows[0, 1] // LANES) * LANES // SKETCH
+    # One array from NumPy, which asks for large pages: faulting in small ones costs a twentieth of a step.
+    sketches = np.empty((len(rows.windows) * len(cols.windows), capacity * bins), np.float32)
+    return _new_tiles(rows.windows, rows.edges, cols.windows, cols.edges, sketches, capacity)
+
+
 @entry
-def new_tiles(
+def _new_tiles(
     row_windows: np.ndarray,
     row_edges: np.ndarray,
     col_windows: np.ndarray,
     col_edges: np.ndarray,
+    sketches: np.ndarray,
     capacity: int,
 ) -> Tiles:
-    """Return empty tiles, row by row, with room for segments of `capacity` frames."""
     tiles = List.empty_list(_TILE)
     for row in range(len(row_windows)):
         for col in range(len(col_windows)):
@@ -99,7 +107,8 @@ def new_tiles(
             for y in range(row_edges[row] - tile.top, row_edges[row + 1] - tile.top):
                 for x in range(col_edges[col] - tile.left, col_edges[col + 1] - tile.left):
                     tile.kept[0, y * tile.pitch + x] = 1
-            tile.sketch = np.empty((capacity, -(-tile.height // SKETCH) * tile.pitch // SKETCH), np.float32)
+            bins = -(-tile.height // SKETCH) * tile.pitch // SKETCH
+            tile.sketch = sketches[len(tiles)][: capacity * bins].reshape(capacity, bins)
             tile.levels = np.empty((capacity, 2), np.float32)
             begin_basis(tile)
             begin_segment(tile)
