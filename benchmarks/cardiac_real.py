@@ -7,6 +7,7 @@ KairoSight). It needs `pip install ap-features`.
 """
 
 import argparse
+from itertools import product
 from pathlib import Path
 
 import ap_features
@@ -31,13 +32,26 @@ def compare_widths(name: str, trace: np.ndarray, times_s: np.ndarray) -> None:
     beats = [beat for beat in measure_trace(trace, times_s, polarity="up") if beat.regular]
     cycle_s = np.nanmedian([beat.cycle_length_ms for beat in beats]) / 1000
     spans = [np.abs(times_s - beat.activation_s - 0.3 * cycle_s) < cycle_s / 2 for beat in beats]
-    for level in (50, 80):
+    # By default it takes the lowest sample of a beat for the resting level, and we take the upstroke's foot.
+    feet = [
+        np.sort(trace[span & (times_s < beat.activation_s)])[:5].mean()
+        for span, beat in zip(spans, beats, strict=True)
+    ]
+    for level, (rule, rests) in product(
+        (50, 80), (("its lowest sample", [None] * len(beats)), ("the foot", feet))
+    ):
         ours = np.array([getattr(beat, f"width{level}_ms") for beat in beats])
-        theirs = np.array([ap_features.features.apd(level, trace[s], 1000 * times_s[s]) for s in spans])
+        theirs = np.array(
+            [
+                ap_features.features.apd(level, trace[s], 1000 * times_s[s], v_r=rest)
+                for s, rest in zip(spans, rests, strict=True)
+            ]
+        )
         ours, theirs = ours[theirs > 0], theirs[theirs > 0]  # 0 is its word for a crossing not found
         usual, worst = np.median(ours / theirs - 1), np.abs(ours / theirs - 1).max()
         print(
-            f"{name}: width at {level}% {ours.mean():.1f} ms; against theirs {usual:+.1%}, worst {worst:.1%}"
+            f"{name}: width at {level}% {ours.mean():.1f} ms; "
+            f"against theirs from {rule} {usual:+.1%}, worst {worst:.1%}"
         )
 
 
@@ -55,7 +69,8 @@ def main() -> None:
         print(
             "   ", *(f"{fps * beat.activation_s:.1f} {' '.join(beat.flags)}".strip() for beat in status.beats)
         )
-        print("    alternans from {:+.2f} to {:+.2f}".format(*np.nanquantile(alternans, [0.02, 0.98])))
+        if np.isfinite(alternans).any():
+            print("    alternans from {:+.2f} to {:+.2f}".format(*np.nanquantile(alternans, [0.02, 0.98])))
         if not status.contraction:
             compare_widths("    field trace", status.polarity * found.trace, times_s)
 

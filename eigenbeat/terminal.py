@@ -71,7 +71,7 @@ def summary_lines(summary: Summary) -> list[str]:
             lines.append("The run was cut short, and its recording is marked incomplete.")
     if summary.frames_produced:
         verdict = f"enough at beat {summary.enough_at_beat}" if summary.enough_at_beat else "not enough"
-        lines.append(f"Beats: {summary.beats}; {verdict}: {summary.reason}")
+        lines.append(f"Beats: {summary.beats}; {verdict} ({summary.reason.removeprefix('enough: ')})")
     return lines
 
 

@@ -97,12 +97,15 @@ def find_aftertransients(
             same = left & (np.abs(at - at[strongest]) <= _STEPS // 6)
             left &= ~same
             (x, y), (right, bottom) = boxes[same, :2].min(0).tolist(), boxes[same, 2:].max(0).tolist()
-            when = "early" if height[strongest] > _EARLY_ABOVE * amplitude[strongest] else "delayed"
+            kind = kind_of(height[strongest], amplitude[strongest])
             time_s = float(timeline.seconds(places[at[strongest]]))
-            events.append(
-                Event(time_s=time_s, kind=f"{when} after-transient", box=(x, y, right - x, bottom - y))
-            )
+            events.append(Event(time_s=time_s, kind=kind, box=(x, y, right - x, bottom - y)))
     return events
+
+
+def kind_of(foot: float, amplitude: float) -> str:
+    """Name a second rise by how far above rest it begins."""
+    return f"{'early' if foot > _EARLY_ABOVE * amplitude else 'delayed'} after-transient"
 
 
 def _steps(traces: np.ndarray, start: int, count: int, step: int) -> np.ndarray:

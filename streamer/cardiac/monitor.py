@@ -136,6 +136,9 @@ class Monitor:
             events += find_aftertransients(
                 train, window.region_traces, window.boxes, window.region_noise, first
             )
+            for flash in window.flashes:  # one event may show in several tiles, and in a region too
+                apart_s = np.median(train.span) * window.timeline.step_s / 5
+                events += [flash] * all(abs(flash.time_s - event.time_s) > apart_s for event in events)
         for before, beat in list(zip([None, *beats], beats, strict=False))[first:]:
             begins = "irregular" in beat.flags and not (before and "irregular" in before.flags)
             raised = {

@@ -138,8 +138,9 @@ def _candidates(rises: _Rises, sign: int) -> tuple[np.ndarray, np.ndarray]:
         unfinished = stop + patience > len(level) and len(large) > 1 and sizes[run] < 2 * _large(sizes)
         if not (unfinished or fallen(run, stop + patience)):
             continue  # a step, such as a lamp switched on
-        if len(large) <= 3 and level[stop - 1] - level[start] < _RECOVERY * sizes[run]:
-            continue  # a bend in the drift
+        climbed = level[min(stop, len(level) - 1)] - level[max(start - 1, 0)]
+        if (unfinished or len(large) <= 3) and climbed < _RECOVERY * sizes[run]:
+            continue  # a bend in the drift, or a decay that levels off
         if not kept or fallen(kept[-1], start):
             kept.append(run)
         elif sizes[run] > sizes[kept[-1]]:

@@ -8,6 +8,7 @@ from streamer.cardiac.timeline import median
 
 _RADII = (2, 3, 4, 6, 9, 14, 20, 30)
 _WANTED, _LEAST = 9.0, 3.0  # gradient over its standard error: in the usual window, and in each
+_SETTLED = 0.06  # the usual change of the gradient from one window to the next
 
 
 def blurred(values: np.ndarray, blur: float) -> np.ndarray:
@@ -44,13 +45,14 @@ def conduction(activation_s: np.ndarray, noise_s: float) -> tuple[np.ndarray, in
 
     Bayly et al. (1998): a surface T(x, y) is fitted around each pixel, and v = ∇T / |∇T|². The surface
     is a plane, which in a full window has the gradient of their quadratic. The window is the smallest
-    that resolves the usual gradient, given each pixel's timing error `noise_s`. The velocity is NaN
-    where the gradient is lost in that error, or no plane fits, as at a block or a collision.
+    that resolves the usual gradient, given each pixel's timing error `noise_s`, and beyond which it steadies
+    no more. The velocity is NaN where the gradient is lost in that error, or no plane fits, as at a block.
     """
     known = np.isfinite(activation_s)
     if not known.any():
         return np.full((2, *known.shape), np.nan), 0
     times = np.where(known, activation_s - np.nanmean(activation_s), 0).astype(float)
+    narrower, before = np.full((2, *known.shape), np.nan), np.inf
     for radius in [r for r in _RADII if 4 * r <= max(known.shape)] or _RADII[:1]:
         gradient, leverage, misfit = _planes(times, known, radius)
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -58,8 +60,12 @@ def conduction(activation_s: np.ndarray, noise_s: float) -> tuple[np.ndarray, in
             clarity = slope / (np.maximum(misfit, noise_s) * leverage)
             fits = known & (misfit < np.maximum(0.6 * radius * slope, 2 * noise_s)) & (clarity > _LEAST)
             velocity = np.where(fits, gradient / slope**2, np.nan)
-            if np.mean(slope[known] / (noise_s * leverage[known]) > _WANTED) >= 0.5:
-                break
+            resolved = np.mean(slope[known] / (noise_s * leverage[known]) > _WANTED) >= 0.5
+            change = float(median((np.hypot(*(gradient - narrower)) / slope)[known]))
+        # Denoising leaves errors that neighbours share, and only a wider window shows them.
+        if resolved and (change < _SETTLED or change > 0.85 * before):
+            break
+        narrower, before = gradient, change
     return velocity, radius
 
 

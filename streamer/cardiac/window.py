@@ -1,6 +1,7 @@
 """The beats of one segment, seen together with the last few of the segments before it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,9 @@ from streamer.cardiac.basis_error import basis_error
 from streamer.cardiac.beat_trace import BeatTrace, choose_trace
 from streamer.cardiac.beats import Train
 from streamer.cardiac.enough import Evidence, compare_beats
+from streamer.cardiac.flashes import find_flashes
 from streamer.cardiac.probes import Probes, mean_trace, read_tiles
+from streamer.cardiac.results import Event
 from streamer.cardiac.settings import Settings
 from streamer.cardiac.timeline import Timeline, sample
 from streamer.cardiac.tissue import clipped
@@ -29,6 +32,7 @@ class Tail:
     size: float  # of the latest beats in the trace
     times_s: np.ndarray
     traces: tuple[np.ndarray, np.ndarray, np.ndarray]  # of the field, the pixels and the regions
+    flashes: list[Event]  # which cannot be found again in those
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,25 @@ class Window:
         return self.timeline.even(self._regions) * np.float32(self.recipe.polarity)
 
     @property
+    def flashes(self) -> list[Event]:
+        """Single cells' second rises, here and in the segment before."""
+        return [*(self.tail.flashes if self.tail else ()), *self._own_flashes]
+
+    @cached_property
+    def _own_flashes(self) -> list[Event]:
+        train, beats = self.train, self._own(np.flatnonzero(self.train.usable))
+        if not len(beats) or self.recipe.contraction:
+            return []
+        places, upstroke = self._frames(train.places(beats, 24)), 2 * float(np.median(train.lead[beats]))
+        return [
+            Event(time_s=float(self.frame_times_s[frame]), kind=kind, box=(x, y, width, height))
+            for frame, (kind, (x, y, width, height)) in find_flashes(
+                self.tiles, places, upstroke, self.recipe.polarity
+            )
+            if self.mask is None or self.mask[y : y + height, x : x + width].any()
+        ]
+
+    @property
     def own_trace(self) -> np.ndarray:
         """The (T,) beat trace in the segment's frames, pointing as the pixels do."""
         trace = self.recipe.upward(self._field, self._pixels)[-self.segment.frames :]
@@ -117,7 +140,9 @@ class Window:
         kept = slice(max(np.searchsorted(self._times_s, start_s), len(self._times_s) - _TAIL_FRAMES), None)
         traces = self._field[kept].copy(), self._pixels[kept].copy(), self._regions[kept].copy()
         size = self.found.size or (self.tail.size if self.tail else 0.0)
-        return Tail(self.probes, self.recipe, self.regions, size, self._times_s[kept], traces)
+        return Tail(
+            self.probes, self.recipe, self.regions, size, self._times_s[kept], traces, self._own_flashes
+        )
 
     def evidence(self, beats: np.ndarray, new: int, numbers: np.ndarray) -> Evidence:
         """Return what the last `new` of the regular `beats` (indices) add to their mean."""

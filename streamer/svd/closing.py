@@ -38,10 +38,11 @@ def close_segment(
     variances, peak = np.empty((2, *shape), np.float32)
 
     def close(index: int) -> tuple[Rounded, np.ndarray, np.ndarray]:
-        *factors, sums, leftover = close_tile(
-            tiles, index, binned_places[index], *axes[index], how, variances, peak
+        down, across = axes[index]
+        spectra, courses, steps, lone, sums, leftover = close_tile(
+            tiles, index, binned_places[index], down, across, how, variances, peak
         )
-        return round_tile(places[index], *factors, run=step), sums, leftover
+        return round_tile(places[index], spectra, courses, steps, lone, step), sums, leftover
 
     rounded, sums, leftovers = zip(*spread(close, range(len(places))), strict=True)
     counts = coarse_counts((frames, *shape), step)

@@ -101,6 +101,17 @@ def test_an_abnormal_event_is_named_and_holds_off_the_stop(scene, kind, beats):
         assert status.events[0].time_s == pytest.approx(truth.time_s, abs=0.08)
 
 
+@pytest.mark.parametrize("pieces", [1, 2])
+def test_one_cell_that_fires_once_is_found_where_four_regions_meet(pieces):
+    frames = Simulation("wave", size=(128, 128), photons=200).movie(1400).astype(np.float32)
+    frames[590:598, 28:36, 27:37] += 0.5 * np.ptp(frames.mean((1, 2)))
+    status = status_of(denoised(frames, pieces=pieces), np.arange(1400) / 100)
+    (event,) = status.events
+    x, y, width, height = event.box
+    assert (event.kind, event.time_s) == ("delayed after-transient", pytest.approx(5.94, abs=0.05))
+    assert x <= 32 <= x + width <= x + 16 and y <= 32 <= y + height <= y + 16
+
+
 def test_the_stop_waits_for_min_beats_and_min_seconds():
     _, movie, times_s = filmed("wave")
     prompt, patient, waiting = (status_of(movie, times_s, min_seconds=s) for s in (0, 7, 30))

@@ -80,6 +80,15 @@ def test_alternans_is_one_minus_small_over_large(alternans):
     assert column(beats, "alternans") == pytest.approx([alternans] * 12, abs=0.02)
 
 
+def test_a_decay_that_levels_off_at_the_end_is_no_beat():
+    beats_s = np.array([0.02, 0.17, 0.32, 0.42, 0.86])
+    for end in range(940, 1040, 5):
+        times_s = np.arange(end) / 1000
+        age = np.maximum(times_s[:, None] - beats_s, 0)
+        trace = (np.minimum(age / 0.008, 1) * np.exp(-((age / 0.08) ** 3))).max(1)
+        assert len(measure_trace(trace + noise(0.01, end), times_s)) == 5
+
+
 def test_after_transients_are_not_beats():
     after = transients(TIMES, BEATS[[2, 7]] + [0.25, 0.6], 0.3, 0.4)
     beats = measure_trace(transients(TIMES, BEATS) + after + noise(0.002), TIMES)
