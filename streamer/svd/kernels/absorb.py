@@ -22,6 +22,7 @@ from streamer.svd.kernels.tile import BLOCK, ENERGY, FIELD_RANK, PROBES, ROUGHNE
 _FEW_FRAMES = 16  # fewer cannot tell noise from signal by themselves
 _LEAST_NOISE_DIRECTIONS = 6  # with fewer left in a block, they are the tail of the signal
 _MOST_EVENTS = 4  # that the guards add in one block
+_BUSY_RANK = 8
 
 
 @entry
@@ -88,16 +89,20 @@ def _step(
     directions = _choose(tile, products, noise, pixels, habits, fixed_rank)
 
     shares = (noise + 1e-60) * (1 / (noise.mean() + 1e-60))
+    row_shares = np.ones(size)
+    copy_into(row_shares.reshape(1, -1), shares.reshape(1, -1))
+    for k in range(size - frames):
+        row_shares[frames + k] = max(tile.image_noise[k, k] * habits[ENERGY] / (noise.mean() + 1e-60), 1)
     for events in range(_MOST_EVENTS + 1):
         turn = directions.astype(np.float32)
-        images, energy = mix(_with_probe(turn, frames), panels, frames)
-        freedom = frames - (tile.count == 0) - (directions[:, :frames] ** 2).sum()
+        images, energy = mix(_with_probe(turn, frames), panels)
+        freedom = size - (tile.count == 0) - len(turn)
         if fixed_rank or events == _MOST_EVENTS or freedom < 0.5 or energy.sum() <= 1e-10 * products[0, 0]:
             break
-        residual = sketch[:frames] - times(turn.T[:frames], times(turn, sketch[:size]))
-        event = flash(tile, residual, energy, shares * (1 / freedom))
+        residual = sketch[:size] - times(turn.T, times(turn, sketch[:size]))
+        event = flash(tile, residual, energy, row_shares * (1 / freedom))
         if len(event) == 0:
-            event = lone_pixel(tile, panels, frames, turn, images, energy)
+            event = lone_pixel(tile, panels, turn, images, energy)
         if len(event) == 0:
             break
         directions = with_row(directions, event)
@@ -108,8 +113,8 @@ def _step(
         habits[ENERGY] = noise.mean() / variance if variance > 0 else pixels
     elif fixed_rank:
         variance = noise.mean() / habits[ENERGY]
-    left = np.empty(frames)
-    for t, row in enumerate(outside(products, directions)[:frames]):
+    left = np.empty(size)
+    for t, row in enumerate(outside(products, directions)):
         left[t] = abs(row[t]) + 1e-60
     left *= energy.sum() / area / left.sum()
     levels, sums = tile.levels[tile.frames :], tile.sketch[tile.frames :]
@@ -219,7 +224,10 @@ def _choose(
     floor = 1e-60
     for t in range(frames):
         floor = max(floor, 2 * ROUNDING * products[t, t])
-    found, spread = follow(part, frames, energy, pixels, min(1.3 * habits[SPREAD], MOST_SPREAD), floor)
+    # A busy tile, as under a sharp wavefront, has more components that only many blocks together show.
+    spares = min(2, (awake - frames) // 4 - asleep) if awake - frames >= _BUSY_RANK else 0
+    most_spread = min(1.3 * habits[SPREAD], MOST_SPREAD)
+    found, spread = follow(part, frames, energy, pixels, most_spread, floor, spares)
     if frames >= _FEW_FRAMES:
         habits[SPREAD] = spread
         most = min(awake - (tile.count == 0), tile.height * tile.width)

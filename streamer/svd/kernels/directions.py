@@ -11,6 +11,7 @@ from streamer.svd.kernels.products import copy_into, dot, times
 ROUNDING = 4e-7  # of an entry of the Gram matrix, which is summed in float32
 MOST_SPREAD = 8.0  # what has far fewer independent pixels than that is no sensor's noise
 _EDGE_MARGIN = 1.3  # over the Marchenko–Pastur edge
+_SPARE_SHARE = 0.6  # of that
 
 
 @kernel
@@ -114,12 +115,13 @@ def _strongest(matrix: np.ndarray, shift: float) -> np.ndarray:
 
 @kernel
 def follow(
-    signal: np.ndarray, frames: int, energy: float, pixels: int, most_spread: float, floor: float
+    signal: np.ndarray, frames: int, energy: float, pixels: int, most_spread: float, floor: float, spares: int
 ) -> tuple[np.ndarray, float]:
     """Return the directions that carry the old images on, and any that stand out of the noise beside them.
 
     `signal` is the Gram matrix less the noise's share, with the frames first. Correlated noise has
     fewer independent pixels (Ding et al. 2008); their spread, returned too, is read off what is left.
+    Up to `spares` more are taken from just below the noise's edge.
     """
     size = len(signal)
     white_edge = max(noise_edge(energy, frames, pixels), floor)
@@ -141,10 +143,11 @@ def follow(
         scatter = (dot(rest.ravel(), rest.ravel()) - value**2) / max((free - 1) * (free - 2), 1)
         seen = scatter * pixels / (energy**2 + 1e-300)
         spread = min(max(seen, 1.0), most_spread)
-        if not value > max(
-            noise_edge(energy, frames, pixels / spread) if seen < 3 * MOST_SPREAD else 0, floor
-        ):
-            break
+        edge = noise_edge(energy, frames, pixels / spread) if seen < 3 * MOST_SPREAD else 0
+        if not value > max(edge, floor):
+            if spares <= 0 or free <= 8 or not value > max(_SPARE_SHARE * white_edge, floor):
+                break
+            spares -= 1
         directions = with_row(directions, candidate[0])
     if len(directions) > 1:
         directions = eigenvectors(directions @ signal @ directions.T)[1] @ directions

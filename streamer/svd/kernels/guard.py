@@ -1,4 +1,8 @@
-"""Find in what a block leaves over the events that are too small or brief for its eigenvalues to show."""
+"""Find in what a step leaves over the events that are too small or brief for its eigenvalues to show.
+
+The rows are the block's frames and then the tile's images, since a stronger newcomer can push out the image
+of an earlier event.
+"""
 
 import numpy as np
 
@@ -9,15 +13,15 @@ from streamer.svd.kernels.simd import LANES
 from streamer.svd.kernels.tile import Tile
 
 _FLASH_SIGMAS = 6.2  # of one bin, or a square of four, in one frame
-_PIXEL_EXCESS = 3.0  # of a pixel's energy over its usual
+_PIXEL_EXCESS, _CERTAIN_EXCESS = 3.0, 4.0  # of a pixel's energy over its usual
 _PIXEL_TRIES = 8
 
 
 @kernel
 def flash(tile: Tile, residual: np.ndarray, energy: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """Return the frames of the most striking flash in the residual 8×8 sums (n, bins), or nothing.
+    """Return the rows of the most striking flash in the residual 8×8 sums (n, bins), or nothing.
 
-    `energy` is each pixel's leftover, and `noise` each frame's share of it.
+    `energy` is each pixel's leftover, and `noise` each row's share of it.
     """
     frames, bins = residual.shape
     pitch = tile.pitch
@@ -65,10 +69,10 @@ def _with_squares(sums: np.ndarray, across: int) -> np.ndarray:
 
 @kernel
 def lone_pixel(
-    tile: Tile, panels: np.ndarray, count: int, turn: np.ndarray, images: np.ndarray, energy: np.ndarray
+    tile: Tile, panels: np.ndarray, turn: np.ndarray, images: np.ndarray, energy: np.ndarray
 ) -> np.ndarray:
     """Return the residual of a pixel that does something other than being noisy, or nothing."""
-    leftover = tile.leftover
+    leftover, count = tile.leftover, turn.shape[1]
     whole = energy.sum()
     typical = np.float32(_PIXEL_EXCESS * whole / (tile.height * tile.width))
     by_history = np.float32(_PIXEL_EXCESS * whole / (leftover.sum() + 1e-30))
@@ -89,7 +93,8 @@ def lone_pixel(
             for k in range(len(turn)):
                 course[t] -= turn[k, t] * images[k, where]
             highest = max(highest, course[t] ** 2)
-        squares = dot(course, course)
-        if count > 8 and dot(course[1:], course[:-1]) + highest > 0.6 * squares:
+        # A hot pixel's residual is white. So is that of an event which young components have half absorbed.
+        bar = 0.6 if best < _CERTAIN_EXCESS / _PIXEL_EXCESS else -1.0 if tile.freedom > 16 else 0.4
+        if count > 8 and dot(course[1:], course[:-1]) + highest > bar * dot(course, course):
             return course
     return course[:0]

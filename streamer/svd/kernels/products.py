@@ -98,8 +98,8 @@ def inner(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def mix(weights: np.ndarray, panels: np.ndarray, frames: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return `weights @ rows` for rows in panels, and what all but the last leave of the first `frames`.
+def mix(weights: np.ndarray, panels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return `weights @ rows` for rows in panels, and what all but the last of those leave of the rows.
 
     That is each pixel's sum of squares. It is summed directly: as a difference of energies it would
     drown in rounding.
@@ -122,7 +122,7 @@ def mix(weights: np.ndarray, panels: np.ndarray, frames: int) -> tuple[np.ndarra
             store(out, i2, x, c)
             store(out, i3, x, d)
         squares = splat(0)
-        for quarter in range(frames // 4):
+        for quarter in range(size // 4):
             t = 4 * quarter
             a, b = load(panels, group, t * LANES), load(panels, group, (t + 1) * LANES)
             c, d = load(panels, group, (t + 2) * LANES), load(panels, group, (t + 3) * LANES)
@@ -131,7 +131,7 @@ def mix(weights: np.ndarray, panels: np.ndarray, frames: int) -> tuple[np.ndarra
                 a, b = a - splat(weights[k, t]) * image, b - splat(weights[k, t + 1]) * image
                 c, d = c - splat(weights[k, t + 2]) * image, d - splat(weights[k, t + 3]) * image
             squares = squares + ((a * a + b * b) + (c * c + d * d))
-        for t in range(frames - frames % 4, frames):
+        for t in range(size - size % 4, size):
             a = load(panels, group, t * LANES)
             for k in range(count - 1):
                 a = a - splat(weights[k, t]) * load(out, k, x)
