@@ -60,6 +60,11 @@ def read(path: Path) -> None:
     }.items():
         times_ms = [1e3 * fresh(key) for key in keys]
         print(f"{name:16} {np.median(times_ms):7.0f} ms, slowest {max(times_ms):.0f} ms")
+    with reader.open(path) as recording:
+        for step in (1, 50):
+            starts = range(0, min(frames, 2500), step)
+            seconds = timed(lambda: [recording[start : start + step].size for start in starts])  # noqa: B023
+            print(f"in order, by {step:<3} {min(frames, 2500) / seconds:7.0f} frames a second")
     command = [sys.executable, "-m", "eigenbeat", "info", str(path)]
     info_s = min(timed(lambda: subprocess.run(command, check=True, capture_output=True)) for _ in range(3))
     print(f"eigenbeat info   {info_s * 1e3:7.0f} ms")

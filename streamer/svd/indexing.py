@@ -32,4 +32,7 @@ def split_key(key: Any, shape: tuple[int, ...]) -> tuple[list[np.ndarray], tuple
             positions, where = np.unique(np.asarray(part, np.intp) % shape[len(needed)], return_inverse=True)
             needed.append(positions)
             rest.append(where.reshape(np.shape(part)) if np.ndim(part) else 0)
+    alone = isinstance(rest[0], np.ndarray) and all(isinstance(p, slice) or p is Ellipsis for p in rest[1:])
+    if alone and np.array_equal(rest[0], np.arange(len(needed[0]))):
+        rest[0] = slice(None)  # they are in order already, and picking would copy them all
     return needed, tuple(rest[:-1] if rest[-1] is Ellipsis else rest)

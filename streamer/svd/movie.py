@@ -13,9 +13,11 @@ from streamer.svd.field import FieldSVD, field_svd, orthonormalised
 from streamer.svd.grid import COARSE, cosines, to_cosines, to_pixels
 from streamer.svd.indexing import split_key
 from streamer.svd.options import MAX_RANK
+from streamer.svd.rendering import Piece, Sampling, View, expand
 from streamer.svd.segment import Factors, Segment, from_codes
 
 _COMPONENT_PIXELS = 2**26  # the default number of eigenimages fits in 256 MiB
+_MANY_FRAMES = 64
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Movie:
         self._factors = lru_cache(2)(lambda index: Factors(load(index)))
         self._spans = [slice(*pair) for pair in pairwise(np.cumsum([0, *lengths]).tolist())]
         self._left_out: tuple[np.ndarray, np.ndarray] | None = None
+        self._viewed: tuple[object, View | None] = None, None
         self.shape = (int(sum(lengths)), *shape)
 
     def __len__(self) -> int:
@@ -61,14 +64,14 @@ class Movie:
 
     def __getitem__(self, key: Any) -> np.ndarray:
         (frames, rows, cols), rest = split_key(key, self.shape)
-        return self._render(frames, _Axis.picking(rows), _Axis.picking(cols))[rest]
+        return self._render(frames, Sampling.picking(rows), Sampling.picking(cols))[rest]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)
 
     def binned(self, factor: int, frames: slice = slice(None)) -> np.ndarray:
         """Return the averages over squares of `factor` pixels, (n, ceil(H/factor), ceil(W/factor))."""
-        rows, cols = (_Axis.binning(length, factor) for length in self.shape[1:])
+        rows, cols = (Sampling.binning(length, factor) for length in self.shape[1:])
         (wanted,), rest = split_key(frames, self.shape[:1])
         return self._render(wanted, rows, cols)[rest]
 
@@ -78,7 +81,7 @@ class Movie:
         sums = np.zeros((len(weights), *self.shape[1:]), np.float32)
         for frames, rows, cols, courses, spectra in self._tiles(np.flatnonzero(weights.any(axis=0))):
             mixed = weights[:, frames] @ courses
-            sums[:, rows, cols] += _expand(mixed, spectra, *(cosines(n).T for n in spectra.shape[1:]))
+            sums[:, rows, cols] += expand(mixed, spectra, *(cosines(n).T for n in spectra.shape[1:]))
         return sums
 
     def project(self, images: np.ndarray) -> np.ndarray:
@@ -118,7 +121,7 @@ class Movie:
         other = copy.copy(self)
         for name in cached:
             delattr(other, name)
-        other._left_out = None
+        other._left_out, other._viewed = None, (None, None)
         if chosen := sorted(set(components)):
             field = other.field(max(chosen[-1] + 1, 1))
             if chosen[0] < 0 or chosen[-1] >= len(field.singular_values):
@@ -223,58 +226,32 @@ class Movie:
                     if touched is None or touched[rows, cols].any():
                         yield held, rows, cols, *self._tile(factors, tile, held, span.start)
 
-    def _render(self, frames: np.ndarray, rows: "_Axis", cols: "_Axis") -> np.ndarray:
+    def _render(self, frames: np.ndarray, rows: Sampling, cols: Sampling) -> np.ndarray:
         out = np.zeros((len(frames), rows.length, cols.length), np.float32)
         for index, span in enumerate(self._spans):
             at = slice(*np.searchsorted(frames, [span.start, span.stop]))
             if at.start == at.stop:
                 continue
-            factors = self._factors(index)
-            parts = product(rows.parts(factors.segment.row_edges), cols.parts(factors.segment.col_edges))
-            for tile, ((out_rows, left), (out_cols, right)) in enumerate(parts):
-                if len(left) and len(right):
-                    out[at, out_rows, out_cols] += _expand(
-                        *self._tile(factors, tile, frames[at], span.start), left, right
-                    )
+            if view := self._view(index, rows, cols, many=at.stop - at.start > _MANY_FRAMES):
+                view.fill(out[at], frames[at] - span.start)
+                continue
+            for box, courses, *rest in self._pieces(index, frames[at], rows, cols):
+                out[at, *box] += expand(courses, *rest)
         return out
 
+    def _pieces(self, index: int, frames: np.ndarray, rows: Sampling, cols: Sampling) -> Iterator[Piece]:
+        factors, start = self._factors(index), self._spans[index].start
+        parts = product(rows.parts(factors.segment.row_edges), cols.parts(factors.segment.col_edges))
+        for tile, ((out_rows, left), (out_cols, right)) in enumerate(parts):
+            if len(left) and len(right):
+                yield (out_rows, out_cols), *self._tile(factors, tile, frames, start), left, right
 
-@dataclass(frozen=True)
-class _Axis:
-    """Output position `targets[i]` gains `weights[i]` times pixel `sources[i]`; both ascend."""
-
-    sources: np.ndarray
-    targets: np.ndarray
-    weights: np.ndarray
-
-    @classmethod
-    def picking(cls, positions: np.ndarray) -> Self:
-        return cls(positions, np.arange(len(positions)), np.ones(len(positions), np.float32))
-
-    @classmethod
-    def binning(cls, length: int, factor: int) -> Self:
-        targets = np.arange(length) // factor
-        return cls(np.arange(length), targets, (1 / np.bincount(targets))[targets].astype(np.float32))
-
-    @property
-    def length(self) -> int:
-        return int(self.targets[-1]) + 1 if len(self.targets) else 0
-
-    def parts(self, edges: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-        """For each span of tiles, yield the outputs it reaches and the matrix from its cosines to them."""
-        for begin, end in pairwise(edges.tolist()):
-            inside = slice(*np.searchsorted(self.sources, [begin, end]))
-            targets, firsts = np.unique(self.targets[inside], return_index=True)
-            matrix = cosines(end - begin).T[self.sources[inside] - begin] * self.weights[inside, None]
-            yield (
-                (slice(targets[0], targets[-1] + 1), np.add.reduceat(matrix, firsts))
-                if len(targets)
-                else (inside, matrix)
-            )
-
-
-def _expand(courses: np.ndarray, spectra: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Return `left @ (courses · spectra) @ right.T`, transforming whichever images are fewer."""
-    if len(courses) < len(spectra):
-        return left @ (courses @ spectra.reshape(len(spectra), -1)).reshape(-1, *spectra.shape[1:]) @ right.T
-    return (courses @ (left @ spectra @ right.T).reshape(len(spectra), -1)).reshape(-1, len(left), len(right))
+    def _view(self, index: int, rows: Sampling, cols: Sampling, *, many: bool) -> View | None:
+        """Decode all of a segment for `many` frames, or if the same pixels of it were asked for last."""
+        key, (last, view) = (index, rows.key, cols.key), self._viewed
+        view, segment = view if key == last else None, self._factors(index).segment
+        if not view and (key == last or many) and View.fits(segment, rows.length * cols.length):
+            frames = np.arange(self._spans[index].start, self._spans[index].stop)
+            view = View(self._pieces(index, frames, rows, cols), disjoint=rows.picks and cols.picks)
+        self._viewed = key, view
+        return view

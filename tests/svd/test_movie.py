@@ -41,6 +41,16 @@ def test_advanced_indices(pair, key):
     close(pair[0][key], pair[1][key])
 
 
+def test_frames_read_in_turn_are_those_read_afresh(pair):
+    movie, frames = pair
+    for number in range(1020, 1030):  # across a join
+        close(movie[number], frames[number])
+    for number in range(3):
+        wanted = frames[number, 12:18, 12:18].mean()  # across tiles
+        close(movie.binned(6, slice(number, number + 1))[0, 2, 2], wanted)
+    assert np.abs(movie.without([0]).binned(6, slice(1)) - movie.binned(6, slice(1))).max() > 0.01
+
+
 def test_an_index_out_of_range(pair):
     with pytest.raises(IndexError, match="1100"):
         pair[0][1100]
