@@ -15,7 +15,7 @@ from streamer.cardiac.probes import Tile
 _POOL = 4  # cosines are judged in squares of this side
 _WIENER, _UNSEEN = 0.84, 1.0  # weight of the model, and what the filter removed unseen, in images
 _NEAR_CUT, _DROPPED = 0.01, 0.0037  # variances of a component, as shares of the noise's
-_MARGIN = 1.4  # on the variance, for the scatter about the fit
+_MARGIN = 1.7  # on the variance, for the scatter about the fit
 
 
 def basis_error(tile: Tile, places: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -49,4 +49,5 @@ def basis_error(tile: Tile, places: np.ndarray, lengths: np.ndarray) -> tuple[np
     faint = used[1:] / (variance * tile.spectra[0].size * _NEAR_CUT)
     quick = np.square(np.diff(tile.courses[:, 1:], axis=0)).sum(0) / energy[1:]
     dropped = _DROPPED * np.sum(faint / (1 + faint) ** 2 * quick**0.84) ** 1.5
+    dropped = np.minimum(dropped, _WIENER * (noise + blur))  # a long series has been followed to its end
     return _MARGIN * (_WIENER * noise + _UNSEEN / lengths), _MARGIN * (_WIENER * blur + dropped)
