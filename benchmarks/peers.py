@@ -1,6 +1,6 @@
 """The engine beside other incremental SVDs, on the same frames and threads.
 
-python -m benchmarks.peers [CASE ...] [--methods NAME ...] [--patience 15]
+python -m benchmarks [CASE ...] [--methods NAME ...] [--patience 15]
 
 The published peers need `pip install ".[peers]"`. Each method has a process to itself, and only its own
 work is timed. Ours includes filtering and rounding the factors; the peers keep rank 32 and no coefficients.

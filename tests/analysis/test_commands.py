@@ -33,7 +33,10 @@ def here(folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("code", examples("analysis.md", "python") + examples("simulator.md", "python"))
+@pytest.mark.parametrize(
+    "code",
+    [code for page in ("analysis.md", "simulator.md", "method.md") for code in examples(page, "python")],
+)
 def test_the_manuals_python_runs(code):
     assert "assert " in code
     exec(code, {})
