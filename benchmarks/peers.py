@@ -42,8 +42,8 @@ class Method:
     def finish(self) -> None:
         pass
 
-    def error(self, block: np.ndarray, clean: np.ndarray) -> float:
-        """Return the squared error of the last block, at the rank that suits the truth best."""
+    def error(self, numbers: list[int], block: np.ndarray, clean: np.ndarray) -> float:
+        """Return the squared error of some frames, at the rank that suits the truth best."""
         mean, images = self.basis()
         wanted = flat(clean) - mean
         ours, true = (flat(block) - mean) @ images.T, wanted @ images.T
@@ -63,8 +63,8 @@ class Ours:
     def finish(self) -> None:
         self._movie = self._svd.movie_
 
-    def error(self, block: np.ndarray, clean: np.ndarray) -> float:
-        return float(np.sum((self._movie[-len(block) :] - clean) ** 2, dtype=float))
+    def error(self, numbers: list[int], block: np.ndarray, clean: np.ndarray) -> float:
+        return float(np.sum((self._movie[numbers] - clean) ** 2, dtype=float))
 
 
 def flat(frames: np.ndarray) -> np.ndarray:
@@ -160,13 +160,16 @@ class PeakMemory(threading.Thread):
 
 
 def measure(case: str, name: str, threads: int, patience_s: float) -> tuple[int, float, float, float]:
-    """Return the frames taken before patience ran out, Mpx/s, peak MB, and the last frames' gain in dB."""
+    """Return the frames taken before patience ran out, Mpx/s, peak MB, and the last beat's gain in dB."""
     scene, size, frames = CASES[case]
     simulation = Simulation(scene, size=size, seed=11)
     method, block = METHODS[name][1](threads), simulation.movie(BLOCK)
     memory, seconds, done = PeakMemory(), 0.0, 0
+    untimed = (
+        0 if name == "eigenbeat" else 2 * BLOCK
+    )  # a peer that is stopped early must not pay for its start
     with threadpool_limits(threads):
-        while done < frames and (seconds < patience_s or name == "eigenbeat" or done < 2 * BLOCK):
+        while done < frames and (seconds < patience_s or name == "eigenbeat"):
             for index in range(BLOCK):
                 block[index] = simulation.frame(done + index)
             done += BLOCK
@@ -174,11 +177,11 @@ def measure(case: str, name: str, threads: int, patience_s: float) -> tuple[int,
             method.update(block)
             if done == frames:
                 method.finish()
-            seconds += time.perf_counter() - began
-    peak_mb, last = memory.bytes / 1e6, block[-16:]
-    clean = simulation.clean_movie(range(done - len(last), done))
-    gain_db = 10 * np.log10(np.sum((last - clean) ** 2, dtype=float) / method.error(last, clean))
-    return done, done * block[0].size / seconds / 1e6, peak_mb, gain_db
+            seconds += (time.perf_counter() - began) * (done > untimed)
+    peak_mb, numbers = memory.bytes / 1e6, list(range(done - 100, done, 5))
+    last, clean = simulation.movie(numbers), simulation.clean_movie(numbers)
+    gain_db = 10 * np.log10(np.sum((last - clean) ** 2, dtype=float) / method.error(numbers, last, clean))
+    return done, (done - untimed) * block[0].size / seconds / 1e6, peak_mb, gain_db
 
 
 def main() -> None:
