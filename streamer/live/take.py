@@ -107,10 +107,12 @@ class Scribe:
 
     def _run(self) -> None:
         try:
+            from streamer.cardiac.transients import measure_transients
             from streamer.recording import recorder  # noqa: F401 (slow to import: not with frames waiting)
             from streamer.svd.engine import warm_up
 
             warm_up()
+            measure_transients(np.zeros((8, 1)), np.zeros((0, 5)))  # compiled now, not during a first run
             threadpool_limits(1)  # BLAS threads would spin on the cores that the frames need
             gc.freeze()  # going through Numba's objects would hold up the display for a tenth of a second
         except Exception as error:
