@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +10,7 @@ from scipy import sparse
 from streamer.cardiac.results import Beat
 from streamer.cardiac.timeline import Timeline, cubic_taps, median
 from streamer.cardiac.tissue import fold, undrifted, variance
+from streamer.svd.grid import summing
 from streamer.svd.movie import Movie
 
 _MOST_STEPS = 1024
@@ -110,11 +110,9 @@ def binned(images: np.ndarray, side: int, corner: tuple[int, int] = (0, 0)) -> n
     return (down / down.sum(1, keepdims=True)) @ images @ (across / across.sum(1, keepdims=True)).T
 
 
-@cache
 def _squares(length: int, side: int, start: int) -> np.ndarray:
     """Return the (squares, length) matrix that is 1 where a pixel lies in a square."""
-    square = (np.arange(length) + start) // side
-    return (square == np.arange(square[-1] + 1)[:, None]).astype(np.float32)
+    return summing(start, start + length, side).T
 
 
 def enlarged(image: np.ndarray, side: int, shape: tuple[int, ...]) -> np.ndarray:

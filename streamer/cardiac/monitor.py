@@ -138,7 +138,8 @@ class Monitor:
             )
             for flash in window.flashes:  # one event may show in several tiles, and in a region too
                 apart_s = np.median(train.span) * window.timeline.step_s / 5
-                events += [flash] * all(abs(flash.time_s - event.time_s) > apart_s for event in events)
+                if all(abs(flash.time_s - event.time_s) > apart_s for event in events):
+                    events.append(flash)
         for before, beat in list(zip([None, *beats], beats, strict=False))[first:]:
             begins = "irregular" in beat.flags and not (before and "irregular" in before.flags)
             raised = {

@@ -50,6 +50,7 @@ def close_segment(
     for own, (top, bottom, left, right) in zip(sums, binned_places.tolist(), strict=True):
         raw_sums[top // 2 : (bottom + 1) // 2, left // 2 : (right + 1) // 2] += own
     fraction, exponent = np.frexp(np.sqrt(sum(leftovers) / peak.size))
+    residual_rms = np.ldexp(np.rint(fraction * 256) / 256, exponent).astype(np.float32)  # short, to pack well
     return Segment(
         start=start,
         frames=frames,
@@ -61,8 +62,6 @@ def close_segment(
         top=peak.max().reshape(1),
         at_top=np.packbits(peak == peak.max()),
         coarse_frames=step,
-        residual_rms=np.ldexp(np.rint(fraction * 256) / 256, exponent).astype(
-            np.float32
-        ),  # short, to pack well
+        residual_rms=residual_rms,
         **factor_fields(list(rounded), counts, raw_sums),
     )

@@ -27,9 +27,8 @@ _SEGMENT_SECONDS = 30
 _SEGMENT_FRAMES = (1024, 16384)
 _SKETCH_BYTES = 450e6  # shortens the segments of large frames: to 13 s for the full sensor
 _MOST_RANK = 96  # of a tile; beyond it the segment closes, and the tile begins again
-_OVERLAP_PIXELS_A_SECOND = (
-    150e6  # overlap hides the tiles' borders for a third more work, which a faster camera leaves no time for
-)
+# Overlap hides the tiles' borders for a third more work, which a faster camera leaves no time for.
+_OVERLAP_PIXELS_A_SECOND = 150e6
 _BATCH_PIXELS = 2**17  # the tiles that one call absorbs
 
 

@@ -10,9 +10,8 @@ import numpy as np
 from streamer.svd.grid import cosines
 from streamer.svd.segment import Segment
 
-Piece = tuple[
-    tuple[slice, slice], np.ndarray, np.ndarray, np.ndarray, np.ndarray
-]  # a box, and `expand`'s four
+# A box of the output, and the arguments of `expand` that give it.
+Piece = tuple[tuple[slice, slice], np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 _VIEW_BYTES = 400e6
 _RUN_VALUES = 2**17  # of a tile stay in the cache on their way out
 
