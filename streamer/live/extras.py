@@ -28,7 +28,6 @@ class Extras:
         self._thread, self._experiment, self._stage, self._past = thread, experiment, stage, past
         self._jobs: dict[str, tuple[Future[Any], Callable[[Any], None], int]] = {}
         self._described: tuple[Look | None, set[int]] = (None, set())
-        self._without_history: list[Region] = []
         self._turn, self._delays_due = 0, 0.0
 
     def set_region(self, command: SetRegion) -> None:
@@ -68,9 +67,8 @@ class Extras:
                 elif view == self._stage.view:
                     apply(future.result())
         self._describe(components)
-        self._without_history += self._stage.traces.recall(self._past.backwards())
-        if self._without_history:
-            self._recall()
+        self._stage.traces.recall(self._past.backwards())
+        self._recall()
         if self._stage.traces.regions and time.monotonic() >= self._delays_due:
             self._measure_delays()
 
@@ -125,14 +123,17 @@ class Extras:
             self._described = (look, indices)
 
     def _recall(self) -> None:
-        """Take the history that is older than the raw frames from the engine's newest segments."""
+        """Take the history that is older than the raw frames from the engine's newest segments.
+
+        These may end before the raw frames begin, so a region asks again until the two meet.
+        """
         take, traces = self._experiment.latest, self._stage.traces
-        regions = [region for region in self._without_history if region in traces.regions.values()]
-        if not (take and take.measures.segments and regions):
-            self._without_history = []
+        if not (take and take.measures.segments):
             return
         segments, times_s = zip(*take.measures.segments, strict=True)
-        shape, origin_s, batch = take.info.shape, take.origin_s or 0, regions[:4]
+        shape, origin_s = take.info.shape, take.origin_s or 0
+        end_s = origin_s + times_s[-1][-1]
+        batch = traces.lacking(end_s)[:4]
 
         def job() -> np.ndarray:
             weights = np.zeros((len(batch), *shape), np.float32)
@@ -144,8 +145,9 @@ class Extras:
             for region, course in zip(batch, courses, strict=True):
                 traces.fill(region, np.concatenate(times_s) + origin_s, course)
 
-        if self._submit("Recalling a region's history", job, apply):
-            self._without_history = regions[len(batch) :]
+        if batch and self._submit("Recalling a region's history", job, apply):
+            for region in batch:
+                region.recalled_to_s = end_s
 
     def _measure_delays(self) -> None:
         traces, self._delays_due = self._stage.traces, time.monotonic() + 1

@@ -74,7 +74,8 @@ class Region:
     outline: tuple[tuple[float, float], ...]
     pixels: np.ndarray  # flat indices
     delay_ms: float = math.nan
-    new: bool = True  # its history has yet to be filled in
+    raw_since_s: float | None = None  # its history before this must come from the engine; None while new
+    recalled_to_s: float = -math.inf  # how far the engine has given it
 
 
 class Traces:
@@ -126,17 +127,23 @@ class Traces:
                 places, found = self._find(times_s)
                 row[places] = np.where(np.isnan(row[places]), values[found], row[places])
 
-    def recall(self, frames: Iterable[Frame]) -> list[Region]:
-        """Give the new regions their history from raw `frames`, and return them."""
-        new = [region for region in self.regions.values() if region.new]
-        if new:
+    def recall(self, frames: Iterable[Frame]) -> None:
+        """Give the new regions their history from raw `frames`."""
+        if new := [region for region in self.regions.values() if region.raw_since_s is None]:
             frames = list(frames)
             times_s = np.array([frame.time_s for frame in frames])
             for region in new:
                 samples = np.array([frame.pixels.take(region.pixels) for frame in frames])
                 self.fill(region, times_s, samples.reshape(-1, len(region.pixels)).mean(1))
-                region.new = False
-        return new
+                region.raw_since_s = min([*times_s, *self.times_s[-1:]], default=-math.inf)
+
+    def lacking(self, end_s: float) -> list[Region]:
+        """Return the regions whose history would gain from segments that reach to `end_s`."""
+        return [
+            region
+            for region in self.regions.values()
+            if region.raw_since_s is not None and region.recalled_to_s < min(region.raw_since_s, end_s)
+        ]
 
     def set_regions(self, regions: dict[str, Region]) -> None:
         """Have these regions from now on. Those that were there before keep their history."""

@@ -163,6 +163,23 @@ def test_pictures_traces_regions_and_evidence_match_the_tissue(bench, wave):
     assert rig.send(state.Reset(), lambda s: s.view != new.view).trace is None
 
 
+def test_a_region_drawn_while_the_engine_lags_gets_its_whole_history(bench, wave, monkeypatch):
+    movie, rig = wave[1], bench(pre_roll_s=1)
+    rig.client.send(ALL_MODES)
+    rig.connect()
+    rig.play(movie, 0, 300)
+    with held(monkeypatch, Recorder, "append"):
+        for number in range(300, 440):
+            rig.sender.put(Frame(number, number / 100, movie[number]))
+        rig.state(lambda s: s.shown.number == 439)
+        rig.client.send(state.SetRegion(name="a", outline=((16, 24), (28, 24), (28, 40), (16, 40))))
+        early = rig.state(lambda s: s.trace.regions and np.isfinite(s.trace.regions[0].values[-1]))
+        assert np.isnan(early.trace.regions[0].values[300:335]).all()  # neither raw nor absorbed
+    (region,) = rig.state(lambda s: np.isfinite(s.trace.regions[0].values).all()).trace.regions
+    truth = movie[:440, 24:40, 16:28].mean((1, 2))
+    np.testing.assert_allclose(region.values, truth, atol=0.06 * np.ptp(truth))
+
+
 def test_found_cells_become_regions_with_traces(bench):
     simulation, rig = Simulation("culture", size=(128, 96), fps=100, seed=2, photons=300), bench()
     rig.client.send(ALL_MODES)
