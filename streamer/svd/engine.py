@@ -129,7 +129,7 @@ class Engine:
         addresses = np.array([frame.ctypes.data for frame in frames], np.intp)
         layout = frames[0].itemsize, frames[0].itemsize * frames[0].shape[1]
         settings = self._options.rank or 0, self._field.turn
-        size = scratch_size(self._window_pixels, self._rank)
+        size = scratch_size(-(-len(tiles) // len(self._batches)), self._window_pixels, self._rank)
 
         def run(batch: tuple[int, int]) -> tuple[np.ndarray, float, int]:
             if len(getattr(self._scratch, "memory", ())) < size:

@@ -21,6 +21,13 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.extending.register_jitable(**_SETTINGS)(function))
 
 
+def leaf(function: Function) -> Function:
+    """Compile a kernel that makes no array. Counting references to its arguments would outweigh its work."""
+    return cast(
+        Function, numba.extending.register_jitable(_nrt=False, forceinline=True, **_SETTINGS)(function)
+    )
+
+
 def _drop_stale_code() -> None:
     """Numba notices a change in an entry's own file, but not in the kernels that it calls."""
     folder = Path(__file__).parent

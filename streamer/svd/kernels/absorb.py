@@ -13,10 +13,11 @@ from streamer.svd.kernels.directions import (
     outside,
     with_row,
 )
-from streamer.svd.kernels.gather import gather, unstack
+from streamer.svd.kernels.gather import gather
 from streamer.svd.kernels.guard import flash, lone_pixel
-from streamer.svd.kernels.products import aligned, copy_into, dot, gram, inner, mix, odd_pitch, times
+from streamer.svd.kernels.products import aligned, copy_into, dot, gram, inner, odd_pitch, times
 from streamer.svd.kernels.simd import LANES, load, store
+from streamer.svd.kernels.stack import BAND, Stack, copy_band, mix, unstack
 from streamer.svd.kernels.tile import BLOCK, ENERGY, FIELD_RANK, PROBES, ROUGHNESS, SPREAD, Tile, Tiles
 
 _FEW_FRAMES = 16  # fewer cannot tell noise from signal by themselves
@@ -44,35 +45,60 @@ def absorb(
     """
     field = np.zeros((BLOCK + FIELD_RANK, BLOCK + FIELD_RANK), np.float32)
     noise, rank, frames = 0.0, 0, len(addresses)
-    for index in range(begin, end):
-        tile = tiles[index]
-        size = frames + len(tile.images)
-        panels = aligned(memory, tile.length // LANES, (size + 1) * LANES)
-        binned = aligned(memory[panels.size + LANES :], size + 1, odd_pitch(tile.length // 4))
-        sketch, checker = gather(tile, addresses, pixel_bytes, row_bytes, panels, binned)
-        rows, length = binned[:size], tile.length // 4
-        fine = _needs_full_resolution(tile, rows[frames:])
-        if fine:
-            rows, length = aligned(memory[panels.size + LANES :], size, odd_pitch(tile.length)), tile.length
-            unstack(panels, rows)
-        products = gram(rows, length)
-        if not np.isfinite(np.trace(products)):
-            return field, np.nan, 0
-        _step(tile, panels, products, fine, sketch, checker[:frames], fixed_rank)
-        noise += _add_to_field(tile, frames, field_turn, field)
-        rank = max(rank, len(tile.images))
+    for first in range(begin, end, BAND):
+        band = copy_band(tiles, first, min(first + BAND, end), addresses, pixel_bytes, row_bytes, memory)
+        for index in range(first, first + len(band)):
+            tile, upcoming = tiles[index], _flat_images(tiles[min(index + 1, len(tiles) - 1)])
+            centre = aligned(memory[band.size + LANES :], 1, tile.length)
+            stack = Stack(band[index - first], pixel_bytes, centre, tile.images, upcoming)
+            if not _absorb_stack(tile, stack, fixed_rank, memory[band.size + centre.size + 2 * LANES :]):
+                return field, np.nan, 0
+            noise += _add_to_field(tile, frames, field_turn, field)
+            rank = max(rank, len(tile.images))
     return field, noise, rank
 
 
-def scratch_size(pixels: int, rank: int) -> int:
-    """Return the float32 numbers that `absorb` needs for tiles of so many padded pixels and images."""
-    return 2 * (BLOCK + rank + 2) * (pixels + 2 * LANES)
+def scratch_size(tiles: int, pixels: int, rank: int) -> int:
+    """Return the float32 numbers that `absorb` needs for so many tiles, padded pixels and images."""
+    return ((min(tiles, BAND) + 1) * BLOCK + rank + 3) * (pixels + 2 * LANES)
+
+
+@kernel
+def _flat_images(tile: Tile) -> np.ndarray:
+    """Return the addresses of all that a step touches of a tile. It has left the cache since the last."""
+    images, probe = tile.images, tile.probes[len(tile.turns) % PROBES]
+    sketch = tile.sketch[tile.frames :].ravel()
+    parts = tile.mean, tile.segment_mean, tile.peak, tile.leftover, tile.kept[0], probe, sketch
+    addresses = np.empty(len(parts) + len(images), np.intp)
+    for index, part in enumerate(parts):
+        addresses[index] = part.ctypes.data
+    for k in range(len(images)):
+        addresses[len(parts) + k] = images[k].ctypes.data
+    return addresses
+
+
+@kernel
+def _absorb_stack(tile: Tile, stack: Stack, fixed_rank: int, memory: np.ndarray) -> bool:
+    """Return False, half-way, if a pixel is not finite."""
+    frames, size = len(stack.raw), len(stack.raw) + len(stack.images)
+    binned = aligned(memory, size + 1, odd_pitch(tile.length // 4))
+    sketch, checker = gather(tile, stack, binned)
+    rows, length = binned[:size], tile.length // 4
+    fine = _needs_full_resolution(tile, rows[frames:])
+    if fine:
+        rows, length = aligned(memory, size, odd_pitch(tile.length)), tile.length
+        unstack(stack, rows)
+    products = gram(rows, length)
+    if not np.isfinite(np.trace(products)):
+        return False
+    _step(tile, stack, products, fine, sketch, checker, fixed_rank)
+    return True
 
 
 @kernel
 def _step(
     tile: Tile,
-    panels: np.ndarray,
+    stack: Stack,
     products: np.ndarray,
     fine: bool,
     sketch: np.ndarray,
@@ -95,14 +121,14 @@ def _step(
         row_shares[frames + k] = max(tile.image_noise[k, k] * habits[ENERGY] / (noise.mean() + 1e-60), 1)
     for events in range(_MOST_EVENTS + 1):
         turn = directions.astype(np.float32)
-        images, energy = mix(_with_probe(turn, frames), panels)
+        images, energy = mix(_with_probe(turn, frames), stack)
         freedom = size - (tile.count == 0) - len(turn)
         if fixed_rank or events == _MOST_EVENTS or freedom < 0.5 or energy.sum() <= 1e-10 * products[0, 0]:
             break
         residual = sketch[:size] - times(turn.T, times(turn, sketch[:size]))
         event = flash(tile, residual, energy, row_shares * (1 / freedom))
         if len(event) == 0:
-            event = lone_pixel(tile, panels, turn, images, energy)
+            event = lone_pixel(tile, stack, turn, images, energy)
         if len(event) == 0:
             break
         directions = with_row(directions, event)

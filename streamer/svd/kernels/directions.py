@@ -5,7 +5,7 @@ A direction is a unit vector of weights over those rows: a time course.
 
 import numpy as np
 
-from streamer.svd.kernels import kernel
+from streamer.svd.kernels import kernel, leaf
 from streamer.svd.kernels.products import copy_into, dot, times
 
 ROUNDING = 4e-7  # of an entry of the Gram matrix, which is summed in float32
@@ -57,7 +57,7 @@ def noise_edge(energy: float, frames: int, pixels: float) -> float:
     return _EDGE_MARGIN * energy * (2 * np.sqrt(frames / pixels) + frames / pixels)
 
 
-@kernel
+@leaf
 def orthonormalise(rows: np.ndarray) -> None:
     """Gram–Schmidt in place; twice, because the rows' sizes differ by many orders."""
     for i in range(len(rows)):

@@ -1,126 +1,131 @@
-"""Bring a tile's share of a block from the frames into the cache, centred and binned.
+"""The first pass over a tile's frames: their centre, the tile's means, and the bins."""
 
-The block's frames and the tile's images are stacked as rows. Row r of the 16 pixels from 16g is at
-`panels[g, 16r]`, so that a pass over all rows reads memory in order.
-"""
+from typing import NamedTuple
 
 import numpy as np
 
 from streamer.svd.grid import SKETCH
-from streamer.svd.kernels import kernel
+from streamer.svd.kernels import kernel, leaf
+from streamer.svd.kernels.products import vectors
 from streamer.svd.kernels.simd import (
     LANES,
+    Vector,
     evens,
     lane,
     load,
     maximum,
     odds,
     prefetch,
-    read_float32,
-    read_uint8,
-    read_uint16,
     splat,
     store,
     total,
 )
-from streamer.svd.kernels.tile import PROBES, STRIP, Tile, history_share
+from streamer.svd.kernels.stack import Stack, raw_address, raw_pixels
+from streamer.svd.kernels.tile import STRIP, Tile, history_share
+
+
+class _Means(NamedTuple):
+    """What a block updates in a tile, each (1, length), and by how much."""
+
+    mean: np.ndarray
+    segment_mean: np.ndarray
+    peak: np.ndarray
+    history: float
+    step: float
+    segment_step: float
 
 
 @kernel
-def gather(
-    tile: Tile,
-    addresses: np.ndarray,
-    pixel_bytes: int,
-    row_bytes: int,
-    panels: np.ndarray,
-    binned: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Fill `panels` with the centred frames, the images and the centre; `binned` with half their 2×2 sums.
+def gather(tile: Tile, stack: Stack, binned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Fill in the stack's centre, and `binned` with half the 2×2 sums of its rows and then of that centre.
 
-    Return each row's 8×8 sums and its energy in the 2×2 checkerboard.
+    Return the 8×8 sums of each of those, and each frame's energy in the 2×2 checkerboard.
     """
-    checkers = np.zeros((len(binned), LANES), np.float32)
-    for top in range(0, tile.height, STRIP):
-        _gather_strip(tile, top, addresses, pixel_bytes, row_bytes, panels)
-        _bin_strip(top // STRIP, tile.pitch // LANES, panels, binned, checkers)
-    checker = np.empty(len(binned))
-    for row in range(len(binned)):
-        checker[row] = total(load(checkers, row, 0)) / 4
-    return _sketch(tile, binned), checker
-
-
-@kernel
-def _gather_strip(
-    tile: Tile, top: int, addresses: np.ndarray, pixel_bytes: int, row_bytes: int, panels: np.ndarray
-) -> None:
-    """Copy and centre some rows of pixels, and update the tile's means."""
-    count, images, pitch = len(addresses), tile.images, tile.pitch
-    mean, segment_mean, peak = (
+    frames, pitch = len(stack.raw), tile.pitch
+    means = _Means(
         tile.mean.reshape(1, -1),
         tile.segment_mean.reshape(1, -1),
         tile.peak.reshape(1, -1),
+        history_share(tile.count, frames),
+        frames / (tile.count + frames),
+        frames / (tile.frames + frames),
     )
-    history, share = splat(history_share(tile.count, count)), splat(1 / count)
-    mean_step, segment_step = splat(count / (tile.count + count)), splat(count / (tile.frames + count))
-    # All that a tile remembers has left the cache since its last step.
-    probe = tile.probes[len(tile.turns) % PROBES]
-    states = _ahead(mean), _ahead(segment_mean), _ahead(peak), _ahead(tile.leftover), _ahead(probe)
-    for y in range(top, top + STRIP):
-        inside = y < tile.height
-        for x in range(0, pitch, LANES):
-            at = y * pitch + x
-            group, offset = at // LANES, (tile.top + y) * row_bytes + (tile.left + x) * pixel_bytes
-            for state in states:
-                prefetch(state + 4 * at)
-            sums, highest = splat(0), load(peak, 0, at)
-            for t in range(count):
-                address = addresses[t] + offset
-                prefetch(address + 2 * row_bytes)
-                if not inside:
-                    pixels = splat(0)
-                elif pixel_bytes == 2:
-                    pixels = read_uint16(address)
-                else:
-                    pixels = read_uint8(address) if pixel_bytes == 1 else read_float32(address)
-                store(panels, group, t * LANES, pixels)
-                sums, highest = sums + pixels, maximum(highest, pixels)
-            block_mean, old_mean = sums * share, load(mean, 0, at)
-            centre = block_mean + history * (old_mean - block_mean)
-            for t in range(count):
-                store(panels, group, t * LANES, load(panels, group, t * LANES) - centre)
-            for k in range(len(images)):
-                prefetch(_ahead(images) + k * images.strides[0] + 4 * at)
-                store(panels, group, (count + k) * LANES, load(images, k, at))
-            store(panels, group, (count + len(images)) * LANES, centre)
-            store(peak, 0, at, highest)
-            store(mean, 0, at, old_mean + mean_step * (block_mean - old_mean))
-            old_mean = load(segment_mean, 0, at)
-            store(segment_mean, 0, at, old_mean + segment_step * (block_mean - old_mean))
+    twists, squares = vectors(frames), vectors(frames)
+    for top in range(0, tile.length, STRIP * pitch):
+        for left in range(0, pitch, LANES):
+            _gather_patch(stack, means, top + left, pitch, binned, top // STRIP + left, twists, squares)
+    checker = np.empty(frames)
+    for t in range(frames):
+        checker[t] = total(load(squares, t, 0)) / 4
+    return _sketch(tile, binned), checker
 
 
-@kernel
-def _ahead(array: np.ndarray) -> np.intp:
-    return np.intp(array.ctypes.data) + 512
+@leaf
+def _gather_patch(
+    stack: Stack,
+    means: _Means,
+    x: int,
+    pitch: int,
+    binned: np.ndarray,
+    at: int,
+    twists: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    """Take 4 rows of 16 pixels from `x`. Their bins make one vector, `at` in `binned`."""
+    frames, images, peak = len(stack.raw), stack.images, means.peak
+    xa, xb, xc, xd = x, x + pitch, x + 2 * pitch, x + 3 * pitch
+    sum_a = sum_b = sum_c = sum_d = splat(0)
+    top_a, top_b, top_c, top_d = load(peak, 0, xa), load(peak, 0, xb), load(peak, 0, xc), load(peak, 0, xd)
+    for t in range(frames):
+        prefetch(raw_address(stack, t, STRIP * (at + 2 * pitch)))
+        prefetch(raw_address(stack, t, STRIP * (at + 2 * pitch) + 2 * LANES))
+        a, b = raw_pixels(stack, t, xa), raw_pixels(stack, t, xb)
+        c, d = raw_pixels(stack, t, xc), raw_pixels(stack, t, xd)
+        sum_a, sum_b, sum_c, sum_d = sum_a + a, sum_b + b, sum_c + c, sum_d + d
+        top_a, top_b, top_c, top_d = (
+            maximum(top_a, a),
+            maximum(top_b, b),
+            maximum(top_c, c),
+            maximum(top_d, d),
+        )
+        store(binned, t, at, _bins(a, b, c, d))
+        store(twists, t, 0, _twists(a, b, c, d))
+    a, b = _centre(stack, means, xa, sum_a, top_a), _centre(stack, means, xb, sum_b, top_b)
+    c, d = _centre(stack, means, xc, sum_c, top_c), _centre(stack, means, xd, sum_d, top_d)
+    centre, centre_twists = _bins(a, b, c, d), _twists(a, b, c, d)
+    store(binned, frames + len(images), at, centre)
+    for t in range(frames):
+        store(binned, t, at, load(binned, t, at) - centre)
+        twist = load(twists, t, 0) - centre_twists
+        store(squares, t, 0, load(squares, t, 0) + twist * twist)
+    for k in range(len(images)):
+        a, b, c, d = load(images, k, xa), load(images, k, xb), load(images, k, xc), load(images, k, xd)
+        store(binned, frames + k, at, _bins(a, b, c, d))
 
 
-@kernel
-def _bin_strip(strip: int, across: int, panels: np.ndarray, binned: np.ndarray, checkers: np.ndarray) -> None:
-    """Bin 4 rows of 16 pixels at a time into one vector: the upper pairs first, then the lower."""
-    for row in range(len(binned)):
-        squares, at = load(checkers, row, 0), row * LANES
-        for x in range(across):
-            group = strip * STRIP * across + x
-            a, b = load(panels, group, at), load(panels, group + across, at)
-            c, d = load(panels, group + 2 * across, at), load(panels, group + 3 * across, at)
-            store(
-                binned,
-                row,
-                (strip * across + x) * LANES,
-                (evens(a + b, c + d) + odds(a + b, c + d)) * splat(0.5),
-            )
-            twists = evens(a - b, c - d) - odds(a - b, c - d)
-            squares = squares + twists * twists
-        store(checkers, row, 0, squares)
+@leaf
+def _bins(a: Vector, b: Vector, c: Vector, d: Vector) -> Vector:
+    """Return half the 2×2 sums of four rows: the upper pair's first, then the lower's."""
+    return (evens(a + b, c + d) + odds(a + b, c + d)) * splat(0.5)
+
+
+@leaf
+def _twists(a: Vector, b: Vector, c: Vector, d: Vector) -> Vector:
+    """Return the 2×2 checkerboard sums of four rows."""
+    return evens(a - b, c - d) - odds(a - b, c - d)
+
+
+@leaf
+def _centre(stack: Stack, means: _Means, x: int, sums: Vector, highest: Vector) -> Vector:
+    """Return the centre of the group of pixels from `x`, and update its means."""
+    block_mean = sums * splat(1 / len(stack.raw))
+    mean, segment_mean = load(means.mean, 0, x), load(means.segment_mean, 0, x)
+    centre = block_mean + splat(means.history) * (mean - block_mean)
+    store(stack.centre, 0, x, centre)
+    store(means.peak, 0, x, highest)
+    store(means.mean, 0, x, mean + splat(means.step) * (block_mean - mean))
+    store(means.segment_mean, 0, x, segment_mean + splat(means.segment_step) * (block_mean - segment_mean))
+    return centre
 
 
 @kernel
@@ -141,12 +146,3 @@ def _sketch(tile: Tile, binned: np.ndarray) -> np.ndarray:
                     2 * (lane(sums, 1) + lane(sums, 3)),
                 )
     return sketch
-
-
-@kernel
-def unstack(panels: np.ndarray, rows: np.ndarray) -> None:
-    """Copy panels into plain rows."""
-    for first in range(0, len(panels), 16):
-        for row in range(len(rows)):
-            for group in range(first, min(first + 16, len(panels))):
-                store(rows, row, group * LANES, load(panels, group, row * LANES))

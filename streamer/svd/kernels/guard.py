@@ -8,8 +8,9 @@ import numpy as np
 
 from streamer.svd.grid import SKETCH
 from streamer.svd.kernels import kernel
-from streamer.svd.kernels.products import dot
+from streamer.svd.kernels.products import dot, vectors
 from streamer.svd.kernels.simd import LANES
+from streamer.svd.kernels.stack import Stack, rows_at
 from streamer.svd.kernels.tile import Tile
 
 _FLASH_SIGMAS = 6.2  # of one bin, or a square of four, in one frame
@@ -69,27 +70,28 @@ def _with_squares(sums: np.ndarray, across: int) -> np.ndarray:
 
 @kernel
 def lone_pixel(
-    tile: Tile, panels: np.ndarray, turn: np.ndarray, images: np.ndarray, energy: np.ndarray
+    tile: Tile, stack: Stack, turn: np.ndarray, images: np.ndarray, energy: np.ndarray
 ) -> np.ndarray:
     """Return the residual of a pixel that does something other than being noisy, or nothing."""
     leftover, count = tile.leftover, turn.shape[1]
-    whole = energy.sum()
+    whole, history = energy.sum(), leftover.sum()
     typical = np.float32(_PIXEL_EXCESS * whole / (tile.height * tile.width))
-    by_history = np.float32(_PIXEL_EXCESS * whole / (leftover.sum() + 1e-30))
-    suspects = 0
+    by_history = np.float32(_PIXEL_EXCESS * whole / history if history > 0 else 0)
+    excess, found = np.empty_like(energy), False
     for p in range(len(energy)):
-        suspects += (energy[p] > typical) & (energy[p] > by_history * leftover[p])
-    course = np.zeros(count)
-    tried = np.inf
-    for _ in range(min(suspects, _PIXEL_TRIES)):
-        best, where = 0.0, 0
-        for p in range(len(energy)):
-            excess = energy[p] / max(typical, by_history * leftover[p])
-            if best < excess < tried:
-                best, where = excess, p
-        tried, highest = best, 0.0
+        excess[p] = energy[p] / max(typical, by_history * leftover[p])
+        found |= excess[p] > 1
+    if not found:
+        return np.zeros(0)
+    suspects, course, rows = np.flatnonzero(excess > 1), np.zeros(count), vectors(count)
+    for _ in range(min(len(suspects), _PIXEL_TRIES)):
+        where = suspects[0]
+        for other in suspects:
+            where = other if excess[other] > excess[where] else where
+        best, excess[where], highest = excess[where], 0, 0.0
+        rows_at(stack, where - where % LANES, rows)
         for t in range(count):
-            course[t] = panels[where // LANES, t * LANES + where % LANES]
+            course[t] = rows[t, where % LANES]
             for k in range(len(turn)):
                 course[t] -= turn[k, t] * images[k, where]
             highest = max(highest, course[t] ** 2)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamer.svd.kernels import kernel
+from streamer.svd.kernels import kernel, leaf
 from streamer.svd.kernels.simd import LANES, load, splat, store, total
 
 _CHUNK = 1024  # sums move to float64 this often
@@ -16,6 +16,12 @@ def aligned(memory: np.ndarray, count: int, pitch: int) -> np.ndarray:
 
 
 @kernel
+def vectors(count: int) -> np.ndarray:
+    """Return zeros (count, 16), each row on one cache line."""
+    return aligned(np.zeros((count + 1) * LANES, np.float32), count, LANES)
+
+
+@leaf
 def odd_pitch(length: int) -> int:
     """Return a pitch for rows of `length` at which they share no cache set."""
     return (length // LANES | 1) * LANES
@@ -97,50 +103,7 @@ def inner(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return products
 
 
-@kernel
-def mix(weights: np.ndarray, panels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return `weights @ rows` for rows in panels, and what all but the last of those leave of the rows.
-
-    That is each pixel's sum of squares. It is summed directly: as a difference of energies it would
-    drown in rounding.
-    """
-    count, size = weights.shape
-    length = len(panels) * LANES
-    out = aligned(np.empty(count * odd_pitch(length) + LANES, np.float32), count, odd_pitch(length))
-    energy = np.empty((1, length), np.float32)
-    for group in range(len(panels)):
-        x = group * LANES
-        for i in range(0, count, 4):
-            i1, i2, i3 = min(i + 1, count - 1), min(i + 2, count - 1), min(i + 3, count - 1)
-            a = b = c = d = splat(0)
-            for j in range(size):
-                row = load(panels, group, j * LANES)
-                a, b = a + splat(weights[i, j]) * row, b + splat(weights[i1, j]) * row
-                c, d = c + splat(weights[i2, j]) * row, d + splat(weights[i3, j]) * row
-            store(out, i, x, a)
-            store(out, i1, x, b)
-            store(out, i2, x, c)
-            store(out, i3, x, d)
-        squares = splat(0)
-        for quarter in range(size // 4):
-            t = 4 * quarter
-            a, b = load(panels, group, t * LANES), load(panels, group, (t + 1) * LANES)
-            c, d = load(panels, group, (t + 2) * LANES), load(panels, group, (t + 3) * LANES)
-            for k in range(count - 1):
-                image = load(out, k, x)
-                a, b = a - splat(weights[k, t]) * image, b - splat(weights[k, t + 1]) * image
-                c, d = c - splat(weights[k, t + 2]) * image, d - splat(weights[k, t + 3]) * image
-            squares = squares + ((a * a + b * b) + (c * c + d * d))
-        for t in range(size - size % 4, size):
-            a = load(panels, group, t * LANES)
-            for k in range(count - 1):
-                a = a - splat(weights[k, t]) * load(out, k, x)
-            squares = squares + a * a
-        store(energy, 0, x, squares)
-    return out, energy[0]
-
-
-@kernel
+@leaf
 def copy_into(target: np.ndarray, source: np.ndarray) -> None:
     """Copy the corner that two matrices share; Numba's slice assignment compiles and runs far slower."""
     for i in range(min(len(target), len(source))):
@@ -156,7 +119,7 @@ def resized(matrix: np.ndarray, rows: int, columns: int) -> np.ndarray:
     return out
 
 
-@kernel
+@leaf
 def dot(left: np.ndarray, right: np.ndarray) -> float:
     """Return the inner product of two vectors."""
     product = left.dtype.type(0)

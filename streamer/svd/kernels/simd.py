@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
+Vector = Any  # it exists only in compiled code
 _INDEX = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
@@ -83,6 +84,17 @@ read_uint8, read_uint16, read_float32 = map(_reader, (ir.IntType(8), ir.IntType(
 
 
 @intrinsic
+def copy_bytes(_: Any, target: Any, source: Any, count: Any) -> Any:
+    """Copy memory from one address to another."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointers = (builder.inttoptr(address, cgutils.voidptr_t) for address in values[:2])
+        cgutils.raw_memcpy(builder, *pointers, values[2], 1)
+
+    return types.void(types.intp, types.intp, types.intp), build
+
+
+@intrinsic
 def prefetch(_: Any, address: Any) -> Any:
     """Ask for the memory at an address, valid or not, to be brought near."""
 
@@ -133,6 +145,17 @@ maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">",
 # The even lanes of two vectors in a row, and the odd ones.
 evens = _binary(lambda builder, a, b: _shuffle(builder, a, b, list(range(0, 2 * LANES, 2))))
 odds = _binary(lambda builder, a, b: _shuffle(builder, a, b, list(range(1, 2 * LANES, 2))))
+
+
+@intrinsic
+def any_above(_: Any, left: Any, right: Any) -> Any:
+    """Return whether some lane of `left` exceeds that of `right`."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">", *values), ir.IntType(LANES))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(_lanes, _lanes), build
 
 
 @intrinsic
