@@ -2,7 +2,12 @@
 
 import os
 import re
+import threading
+from contextlib import suppress
 from pathlib import Path
+
+import zmq
+from zmq.utils import z85
 
 from acquisition.errors import UserError
 
@@ -29,3 +34,22 @@ def read_key(path: Path) -> bytes:
             "copy the file that `eigenbeat key` made, unchanged"
         )
     return bytes.fromhex(text)
+
+
+def admit_only(public_key: bytes, context: zmq.Context) -> None:
+    """Until the context ends, have its CURVE servers refuse all who do not prove this key (ZeroMQ RFC 27).
+
+    pyzmq's own authenticator needs an event loop that Windows does not give it.
+    """
+    guard = context.socket(zmq.REP)
+    guard.linger = 0
+    guard.bind("inproc://zeromq.zap.01")
+
+    def answer() -> None:
+        with guard, suppress(zmq.ContextTerminated):
+            while True:
+                version, request, _, _, _, *proof = guard.recv_multipart()
+                status = b"200" if proof == [b"CURVE", z85.decode(public_key)] else b"400"
+                guard.send_multipart([version, request, status, b"", b"", b""])
+
+    threading.Thread(target=answer, name="guard", daemon=True).start()

@@ -16,7 +16,7 @@ from zmq.utils.monitor import recv_monitor_message
 
 from acquisition.errors import UserError
 from acquisition.source import MAX_SIDE
-from acquisition.stream.keys import read_key
+from acquisition.stream.keys import admit_only, read_key
 
 DEFAULT_ADDRESS = "127.0.0.1:5575"
 HEARTBEAT_S = 0.25
@@ -103,7 +103,8 @@ class _Socket:
         return True
 
     def close(self) -> None:
-        self._context.destroy()
+        self._socket.close()
+        self._context.term()
 
     def __enter__(self) -> Self:
         return self
@@ -122,13 +123,8 @@ class Listener(_Socket):
         super().__init__(zmq.ROUTER, endpoint)
         self._socket.linger = 200  # the last answers must get out
         self._socket.sndhwm = 16
-        self._guard = None
         if endpoint.key:
-            from zmq.auth.thread import ThreadAuthenticator  # brings asyncio, which is slow to import
-
-            self._guard = ThreadAuthenticator(self._context)
-            self._guard.start()
-            self._guard.configure_curve_callback(credentials_provider=self)
+            admit_only(self._public_key, self._context)
             self._socket.curve_server = True
         try:
             self._socket.bind(endpoint.url)
@@ -148,15 +144,6 @@ class Listener(_Socket):
     def nearby(self) -> Endpoint:
         """What to dial from this computer."""
         return replace(self.endpoint, url=self.endpoint.url.replace("//0.0.0.0:", "//127.0.0.1:"))
-
-    def callback(self, domain: str, key: bytes) -> bool:
-        """Tell the authenticator whether a peer has proved that it holds the secret."""
-        return key == self._public_key
-
-    def close(self) -> None:
-        if self._guard:
-            self._guard.stop()
-        super().close()
 
 
 class Dialer(_Socket):
@@ -211,6 +198,7 @@ class Dialer(_Socket):
         """Hang up, giving what is still queued `linger_s` to get out."""
         self._socket.linger = round(1000 * linger_s)
         self._socket.disable_monitor()
+        self._events.close(linger=0)
         super().close()
 
 
