@@ -5,6 +5,8 @@ import tempfile
 from hypothesis import settings
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
+if windows := os.environ.get("WINDIR"):  # its offscreen platform finds no fonts by itself
+    os.environ["QT_QPA_FONTDIR"] = rf"{windows}\Fonts"
 os.environ["WAKEPY_FAKE_SUCCESS"] = "1"  # tests do not talk to the desktop
 _settings_folder = tempfile.TemporaryDirectory()
 atexit.register(_settings_folder.cleanup)

@@ -42,17 +42,17 @@ def test_what_is_missing_is_named_with_its_option(tmp_path, monkeypatch):
         install.find_config(ADAPTERS, tmp_path / "lab.cfg")
 
 
-def load(folder):
-    (folder / "lab.cfg").write_text("Device,Camera,DemoCamera,DCam\n")
+def load(folder, adapter="DemoCamera"):
+    (folder / "lab.cfg").write_text(f"Device,Camera,{adapter},DCam\n")
     with pytest.raises(UserError) as caught:
         install.start_core(folder, folder / "lab.cfg")
     return str(caught.value)
 
 
 def test_a_missing_or_broken_adapter_is_named(tmp_path):
-    assert "has no adapter DemoCamera" in load(tmp_path)
-    (tmp_path / DEMO.name).write_text("not a library")
-    assert "install the maker's driver" in load(tmp_path)
+    assert "has no adapter Vendor" in load(tmp_path, "Vendor")
+    (tmp_path / DEMO.name.replace("DemoCamera", "Vendor")).write_text("not a library")
+    assert "install the maker's driver" in load(tmp_path, "Vendor")
 
 
 @pytest.mark.skipif(sys.platform == "win32" or not shutil.which("cc"), reason="builds an adapter with cc")
