@@ -154,7 +154,7 @@ def test_a_dead_worker_fails_one_movie_only(tmp_path):
         workers = []
         while not workers and run.poll() is None:
             time.sleep(0.01)
-            with suppress(psutil.Error):
+            with suppress(psutil.Error, OSError):  # a process that is just starting
                 workers = [child for child in run.children() if "--multiprocessing-fork" in child.cmdline()]
         workers[0].kill()
         facts = json.loads(run.communicate()[0])
