@@ -128,7 +128,7 @@ class Scribe:
                     self._guarded(take, "idle")
                 continue
             if job is None:
-                return
+                return gc.unfreeze()
             take, item, captured, cost = job
             self._guarded(take, item)
             if captured is not None:
