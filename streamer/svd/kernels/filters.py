@@ -129,7 +129,8 @@ def shrink_local(
 
     Cut out, that has a fraction of the tile's noise, so the filter takes less of its height.
     """
-    gains = (shrunk / (np.abs(noisy) + np.float32(1e-30))).ravel()
+    # A guided filter fills in cosines that the noise happened to cancel, which passes no more of the noise.
+    gains = np.minimum(np.abs(shrunk) / (np.abs(noisy) + np.float32(1e-30)), np.float32(1)).ravel()
     passed = variance * dot(gains * gains, colour.ravel()) / gains.size
     first = untransform(shrunk, down, across)
     power = both_ways(first * first, down.blur, across.blur)
