@@ -14,6 +14,7 @@ from acquisition.stream.limit import Limit
 from streamer.live.measures import Measures
 from streamer.live.past import Past
 from streamer.live.plan import Plan, Summary
+from streamer.live.state import Outline
 from streamer.live.take import Scribe, Take
 
 NOTICE_S = 8.0
@@ -25,6 +26,9 @@ class Audience(Protocol):
 
     @property
     def present(self) -> bool: ...
+
+    @property
+    def outlines(self) -> dict[str, Outline]: ...
 
     def clear(self, info: StreamInfo) -> None: ...
 
@@ -159,6 +163,7 @@ class Experiment:
             raise self._scribe.error
         self.summary.backlog_peak = max(self.summary.backlog_peak, self._scribe.backlog)
         if take := self.take:
+            self._keep_regions(take)
             take.measures.decides = self.stop_when_enough and self.recording
             if take.error:
                 self._finish(take)
@@ -230,7 +235,13 @@ class Experiment:
         if not take.limit.room(take.produced, 1):
             self.stop()
 
+    def _keep_regions(self, take: Take) -> None:
+        if take.produced and (outlines := self._audience.outlines) != take.outlines:
+            take.outlines = outlines
+            self._scribe.put(take, outlines)
+
     def _finish(self, take: Take, failure: str | None = None) -> None:
+        self._keep_regions(take)
         take.failure, take.discarded = failure, not take.produced  # no frame, no file
         self.summary.backlog_at_end = self._scribe.backlog
         self._scribe.put(take, None)

@@ -10,7 +10,7 @@ import numpy as np
 from acquisition.source import Frame, Gap, StreamInfo
 from streamer.live import images
 from streamer.live.past import Past
-from streamer.live.state import Mode, Picture, RegionTrace, Shown, Spectrum, Trace, Watch
+from streamer.live.state import Mode, Outline, Picture, RegionTrace, Shown, Spectrum, Trace, Watch
 from streamer.live.take import Look
 from streamer.live.traces import Traces, thin
 
@@ -60,6 +60,10 @@ class Stage:
 
     def gap(self, gap: Gap) -> None:
         self._lost = True
+
+    @property
+    def outlines(self) -> dict[str, Outline]:
+        return {name: region.outline for name, region in self.traces.regions.items()}
 
     @property
     def mean_fps(self) -> float | None:

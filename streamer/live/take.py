@@ -19,6 +19,7 @@ from acquisition.stream.limit import Limit
 from streamer.live.measures import Measures
 from streamer.live.names import next_name
 from streamer.live.plan import Plan
+from streamer.live.state import Outline
 
 if TYPE_CHECKING:
     from streamer.recording.recorder import Recorder
@@ -52,6 +53,7 @@ class Take:
     dropped: int = 0
     last_cause: str = ""  # of a gap
     seconds: float = 0.0
+    outlines: dict[str, Outline] = field(default_factory=dict)  # of the regions, by name
     discarded: bool = False  # a preview that nobody needs any more
     failure: str | None = None  # why it was cut short
     # Written by the scribe:
@@ -91,7 +93,7 @@ class Scribe:
         return self._put_bytes - self._done_bytes
 
     def put(self, take: Take, item: Any, *, captured: float | None = None, cost: int = 0) -> None:
-        """Queue a Frame, a Gap, a marker (time_s, text) or None, which ends the take.
+        """Queue a Frame, a Gap, a marker (time_s, text), the regions' outlines or None, which ends the take.
 
         Only frames that have just arrived have `captured` and a `cost` in bytes, and count as backlog.
         """
@@ -192,6 +194,8 @@ class Scribe:
         elif isinstance(item, tuple):
             recorder.mark(*item)
             take.measures.mark(*item)
+        elif isinstance(item, dict):
+            recorder.note("regions", item)
         elif item is None:
             recorder.finish()
             self._look_due = 0.0

@@ -47,7 +47,9 @@ class Review:
         self.measured = False  # whether the beats have been looked for yet
         self._watch = live.Watch()
         self._bytes = recording.path.stat().st_size
-        self._regions: dict[str, live.Outline] = {}
+        self._regions: dict[str, live.Outline] = {
+            name: tuple(map(tuple, outline)) for name, outline in recording.notes.get("regions", {}).items()
+        }
         self._courses: dict[live.Outline, tuple[np.ndarray, float]] = {}
         self._wants_cells = False
         self._page: tuple[Hashable, live.Trace] | None = None

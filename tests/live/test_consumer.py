@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,6 +23,7 @@ from streamer.live.client import Client
 from streamer.live.consumer import consume
 from streamer.live.plan import Plan
 from streamer.recording.recorder import Recorder
+from streamer.review.model import Review
 from streamer.svd import engine
 from tests.live.helpers import info, numbered, started, until
 
@@ -178,6 +180,28 @@ def test_a_region_drawn_while_the_engine_lags_gets_its_whole_history(bench, wave
     (region,) = rig.state(lambda s: np.isfinite(s.trace.regions[0].values).all()).trace.regions
     truth = movie[:440, 24:40, 16:28].mean((1, 2))
     np.testing.assert_allclose(region.values, truth, atol=0.06 * np.ptp(truth))
+
+
+def test_regions_from_before_and_during_a_recording_come_back_in_review(bench, wave):
+    movie, rig = wave[1], bench(pre_roll_s=1)
+    outlines = {
+        name: ((x, 24), (x + 12, 24), (x + 12, 40), (x, 40)) for name, x in (("a", 8), ("b", 40), ("c", 70))
+    }
+    rig.client.send(ALL_MODES)
+    rig.connect()
+    rig.play(movie, 0, 50)
+    for name in "ab":
+        rig.client.send(state.SetRegion(name=name, outline=outlines[name]))
+    rig.send(state.Record(), lambda s: s.status.path)
+    rig.play(movie, 50, 200)
+    rig.client.send(state.RemoveRegion(name="b"))
+    rig.client.send(state.SetRegion(name="c", outline=outlines["c"]))
+    saved = rig.send(state.Stop(), lambda s: s.status.last_saved).status.last_saved
+    with Review(Path(saved)) as review:
+        shown = until(lambda: (new := review.poll()) and new.trace and new.trace.regions)
+    assert {region.name: region.outline for region in shown} == {name: outlines[name] for name in "ac"}
+    truth = movie[:200, 24:40, 8:20].mean((1, 2))
+    np.testing.assert_allclose(shown[0].values, truth, atol=0.06 * np.ptp(truth))
 
 
 def test_found_cells_become_regions_with_traces(bench):
