@@ -130,7 +130,8 @@ class Scribe:
                     self._guarded(take, "idle")
                 continue
             if job is None:
-                return gc.unfreeze()
+                gc.unfreeze()
+                return
             take, item, captured, cost = job
             self._guarded(take, item)
             if captured is not None:

@@ -73,3 +73,10 @@ def test_a_second_pass_keeps_the_images_and_helps_a_spiral():
     np.testing.assert_array_equal(next(second.patches()).images, next(first.patches()).images)
     assert np.mean((second[:] - clean) ** 2) < np.mean((first[:] - clean) ** 2)
     np.testing.assert_allclose(second.coarse()[0], first.coarse()[0], atol=2)
+
+
+@pytest.mark.parametrize("sigma", [1, 300])
+def test_a_lone_pixel_survives_in_the_first_block_at_any_gain(sigma):
+    frames = np.random.default_rng(0).normal(0, sigma, (200, 64, 64)).astype(np.float32)
+    frames[10:20, 30, 40] += 8 * sigma
+    assert denoised(frames)[10:20, 30, 40].mean() > 6 * sigma

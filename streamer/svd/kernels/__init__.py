@@ -23,9 +23,8 @@ def kernel(function: Function) -> Function:
 
 def leaf(function: Function) -> Function:
     """Compile a kernel that makes no array. Counting references to its arguments would outweigh its work."""
-    return cast(
-        Function, numba.extending.register_jitable(_nrt=False, forceinline=True, **_SETTINGS)(function)
-    )
+    register = numba.extending.register_jitable(_nrt=False, forceinline=True, **_SETTINGS)
+    return cast(Function, register(function))
 
 
 def _drop_stale_code() -> None:

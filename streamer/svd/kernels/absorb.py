@@ -48,7 +48,8 @@ def absorb(
     for first in range(begin, end, BAND):
         band = copy_band(tiles, first, min(first + BAND, end), addresses, pixel_bytes, row_bytes, memory)
         for index in range(first, first + len(band)):
-            tile, upcoming = tiles[index], _flat_images(tiles[min(index + 1, len(tiles) - 1)])
+            tile = tiles[index]
+            upcoming = _flat_images(tiles[min(index + 1, end - 1)])  # another thread may be changing the rest
             centre = aligned(memory[band.size + LANES :], 1, tile.length)
             stack = Stack(band[index - first], pixel_bytes, centre, tile.images, upcoming)
             if not _absorb_stack(tile, stack, fixed_rank, memory[band.size + centre.size + 2 * LANES :]):
